@@ -1,0 +1,51 @@
+"""A user's data and model, kept in memory between messages."""
+
+from functools import lru_cache
+
+from flwr.app import Context
+from torch import nn
+
+from airfed.client.setup import scenario_of, user_of
+from airfed.common.arrays import Real
+from airfed.common.scenario import Scenario
+from airfed.common.tasks import build_task, initial_model
+from airfed.common.tasks.base import LocalData
+from airfed.common.threads import use_one_thread
+from airfed.common.weights import set_weights
+
+
+class Devices:
+    """The users that this process has played in one run.
+
+    All of it can be made again from the scenario, so it does not matter which process an
+    engine gives a message to.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        use_one_thread()
+        self.scenario, self.task = scenario, build_task(scenario)
+        self._data: dict[int, LocalData] = {}
+        self._model: nn.Module | None = None
+
+    def data(self, context: Context) -> LocalData:
+        if (user := user_of(context)) not in self._data:
+            self._data[user] = self.task.load(user)
+        return self._data[user]
+
+    def untrained(self, context: Context) -> nn.Module:
+        return initial_model(self.task, self.data(context).describe().shape, self.scenario.seed)
+
+    def model(self, context: Context, weights: Real) -> nn.Module:
+        if self._model is None:
+            self._model = self.untrained(context)
+        set_weights(self._model, weights)
+        return self._model
+
+
+def devices_of(context: Context) -> Devices:
+    return _devices(context.run_id, scenario_of(context))
+
+
+@lru_cache(maxsize=1)
+def _devices(run_id: int, scenario: Scenario) -> Devices:
+    return Devices(scenario)

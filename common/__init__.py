@@ -1,0 +1,1 @@
+"""What the base station and the devices both know."""

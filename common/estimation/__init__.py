@@ -1,0 +1,1 @@
+"""Downlink channel estimation: channels, classical estimators and airfed's own."""

@@ -1,0 +1,23 @@
+"""What a user receives of the pilots, and how an estimate from them is judged."""
+
+import numpy as np
+from numpy.random import Generator
+
+from airfed.common.arrays import Complex, Real, complex_normal, power
+
+
+def observe(channels: Complex, snr: Real | float, rng: Generator) -> tuple[Complex, Real]:
+    """The paper's G = H + N of equation (23) for (sample, rx, tx) channels, and N's variance.
+
+    Full sets of DFT precoders and combiners are unitary, so undoing them leaves white noise.
+    Its variance is each sample's mean power over the linear `snr`: G has an NMSE of 1 / snr.
+    """
+    noise_var = power(channels).mean((-2, -1)) / snr
+    noise = np.sqrt(noise_var)[..., None, None] * complex_normal(rng, channels.shape)
+    return channels + noise, noise_var
+
+
+def error_ratios(estimates: Complex, channels: Complex) -> Real:
+    """Each sample's squared error over its energy. NMSE is the mean of these."""
+    ratios: Real = power(estimates - channels).sum((-2, -1)) / power(channels).sum((-2, -1))
+    return ratios

@@ -1,0 +1,113 @@
+"""Turning a gradient into bits or floats, and back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from airfed.common.arrays import PackedBits, Real
+from airfed.common.errors import BadInput
+from airfed.common.link.signal import Signal
+from airfed.common.registry import Registry
+from airfed.common.scenario.schema import FLOAT_BITS, Uplink
+
+
+@dataclass(frozen=True)
+class Encoder(ABC):
+    """Spends `width` bits on each entry."""
+
+    width: int
+
+    @property
+    def is_float(self) -> bool:
+        return self.width == FLOAT_BITS
+
+    @abstractmethod
+    def encode(self, values: Real, rng: Generator) -> Signal: ...
+
+    @abstractmethod
+    def levels(self, signal: Signal) -> Real:
+        """The entries that the payload stands for, before scaling and erasure."""
+
+    def decode(self, signal: Signal) -> Real:
+        """The received entries; an erased one is 0."""
+        values = self.levels(signal)
+        if signal.scale is not None:
+            values = values * signal.scale
+        if signal.erased is not None:
+            values = np.where(np.unpackbits(signal.erased, count=signal.size), 0, values)
+        return values
+
+
+class FloatEncoder(Encoder):
+    """Single precision."""
+
+    def encode(self, values: Real, rng: Generator) -> Signal:
+        return Signal(len(values), self.width, values.astype(np.float32))
+
+    def levels(self, signal: Signal) -> Real:
+        return signal.payload
+
+
+class SignEncoder(Encoder):
+    """The sign of each entry."""
+
+    def encode(self, values: Real, rng: Generator) -> Signal:
+        return Signal(len(values), self.width, pack_signs(values, rng))
+
+    def levels(self, signal: Signal) -> Real:
+        return unpack_signs(signal.payload, signal.size)
+
+
+class UniformEncoder(Encoder):
+    """2^width evenly spaced levels from minus to plus the largest magnitude.
+
+    The code is plain binary, so each bit adds or takes a fixed amount: flips at the rate p
+    shrink the expected value by 1 - 2p and leave no other bias.
+    """
+
+    def encode(self, values: Real, rng: Generator) -> Signal:
+        scale = float(np.float32(np.abs(values).max()))
+        position = (values.astype(float) / (scale or 1) + 1) * (2**self.width - 1) / 2
+        # Zero lies midway between two levels, and must not always be rounded the same way.
+        nearest = np.where(
+            rng.random(len(values)) < 0.5, np.floor(position + 0.5), np.ceil(position - 0.5)
+        )
+        bits = (nearest.astype(np.uint16)[:, None] & self._place_values()) > 0
+        return Signal(len(values), self.width, np.packbits(bits), scale)
+
+    def levels(self, signal: Signal) -> Real:
+        levels: Real = signal.unpack() @ self._place_values() * (2 / (2**self.width - 1)) - 1
+        return levels
+
+    def _place_values(self) -> np.typing.NDArray[np.uint16]:
+        return (2 ** np.arange(self.width)[::-1]).astype(np.uint16)
+
+
+def pack_signs(values: Real, rng: Generator) -> PackedBits:
+    """One bit an entry, set where it is positive. A zero tosses a coin."""
+    positive, tied = values > 0, values == 0
+    positive[tied] = rng.random(np.count_nonzero(tied)) < 0.5
+    return np.packbits(positive)
+
+
+def unpack_signs(bits: PackedBits, size: int) -> Real:
+    return np.unpackbits(bits, count=size).astype(np.float32) * 2 - 1
+
+
+ENCODERS = Registry[Callable[[int], Encoder]](
+    "uplink.encoder", {"sign": SignEncoder, "uniform": UniformEncoder, "float": FloatEncoder}
+)
+
+
+def build_encoder(uplink: Uplink) -> Encoder:
+    assert uplink.bits is not None
+    fitting = {1: "sign", FLOAT_BITS: "float"}.get(uplink.bits, "uniform")
+    build = ENCODERS[fitting if uplink.encoder == "auto" else uplink.encoder]
+    if uplink.encoder in {"sign", "uniform", "float"} - {fitting}:
+        raise BadInput(
+            f"uplink.encoder is {uplink.encoder}, but uplink.bits = {uplink.bits} is {fitting}."
+        )
+    return build(uplink.bits)

@@ -1,0 +1,159 @@
+"""What the base station and a device say to each other, as Flower records.
+
+| Message | Goes down | Comes back |
+|---|---|---|
+| JOIN | `Setup` | `Greeting` |
+| TRAIN | `Broadcast`, `Order` | `Signal` if the user was told to send |
+| VALIDATE | `Broadcast` | sums |
+| STATISTICS | nothing | arrays |
+| TEST | `Broadcast`, pooled arrays | sums |
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from airfed.common.arrays import Arrays, Real
+from airfed.common.link import Signal
+from airfed.common.link.encoders import unpack_signs
+from airfed.common.scenario.schema import FLOAT_BITS
+
+JOIN = "query.join"
+TRAIN = "train"
+VALIDATE = "evaluate"
+STATISTICS = "query.statistics"
+TEST = "evaluate.test"
+
+WEIGHTS = "arrays"
+"""The record that holds the model on the way to a handler, and its gradient on the way back."""
+POOLED = "pooled"
+SUMS = "sums"
+
+STALE = 101
+"""Error code: the device has lost its set-up or its replica, and must join again."""
+NOT_FINITE = 102
+"""Error code: the device's gradient or score was not finite."""
+BAD_INPUT = 103
+"""Error code: the device cannot use its data."""
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Setup:
+    scenario: str
+    """As JSON."""
+    version: str
+
+
+@dataclass(frozen=True)
+class Greeting:
+    user: int
+    nodes: int
+    """How many nodes the engine has started; 0 if this one cannot know."""
+    description: str
+    """As JSON."""
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Brings a device's replica to the model after `steps` steps.
+
+    It comes with the whole weights, or holds the last vote, or neither if nothing has changed.
+    """
+
+    steps: int
+    vote: bytes | None = None
+    step_size: float | None = None
+
+    def apply(self, weights: Real) -> Real:
+        """The weights after the vote. Both sides use this, so that they agree to the bit."""
+        assert self.vote is not None
+        signs = unpack_signs(np.frombuffer(self.vote, np.uint8), len(weights))
+        return weights - np.float32(self.step_size) * signs
+
+
+@dataclass(frozen=True)
+class Order:
+    round: int
+    amplitude: float | None
+    """Of the device's link; None if it is not to send."""
+
+
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(frozen=True)
+class Update:
+    """A `Signal` in a record."""
+
+    round: int
+    payload: bytes
+    scale: float | None
+    erased: bytes | None
+
+    @classmethod
+    def of(cls, signal: Signal, round_: int) -> "Update":
+        erased = None if signal.erased is None else signal.erased.tobytes()
+        return cls(round_, signal.payload.tobytes(), signal.scale, erased)
+
+    def signal(self, size: int, width: int) -> Signal:
+        """Raises ValueError unless this holds `size` entries of `width` bits."""
+        if len(self.payload) != math.ceil(size * width / 8):
+            raise ValueError(f"a payload of {len(self.payload)} bytes")
+        if self.erased is not None and len(self.erased) != math.ceil(size / 8):
+            raise ValueError(f"an erasure mask of {len(self.erased)} bytes")
+        payload = np.frombuffer(self.payload, np.float32 if width == FLOAT_BITS else np.uint8)
+        erased = None if self.erased is None else np.frombuffer(self.erased, np.uint8)
+        return Signal(size, width, payload, self.scale, erased)
+
+
+def records(*parts: Any) -> RecordDict:
+    """Each of the dataclasses above as a record named after it."""
+    return RecordDict(
+        {
+            type(part).__name__: ConfigRecord(
+                {k: v for k, v in vars(part).items() if v is not None}
+            )
+            for part in parts
+        }
+    )
+
+
+def read(kind: type[Record], content: RecordDict) -> Record:
+    """The reverse of `records`. Raises ValueError if the record is absent or malformed."""
+    if kind.__name__ not in content:
+        raise ValueError(f"no {kind.__name__} record")
+    absent = dict.fromkeys(kind.__annotations__)
+    part: Record = _adapter(kind).validate_python(absent | dict(content[kind.__name__]))
+    return part
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_record(arrays: Arrays) -> ArrayRecord:
+    record = ArrayRecord()
+    record.update({name: Array.from_numpy_ndarray(array) for name, array in arrays.items()})
+    return record
+
+
+def from_record(record: Any) -> Arrays:
+    return {name: array.numpy() for name, array in record.items()}
+
+
+def flatten(record: Any) -> Real:
+    """All of a record's arrays as one single-precision vector."""
+    return np.concatenate([array.numpy().ravel() for array in record.values()], dtype=np.float32)
+
+
+def unflatten(vector: Real, like: Any) -> ArrayRecord:
+    """The reverse of `flatten`, with the names and shapes of the record `like`."""
+    ends = np.cumsum([math.prod(array.shape) for array in like.values()])
+    parts = zip(like.items(), np.split(vector, ends[:-1]), strict=True)
+    return to_record({name: part.reshape(array.shape) for (name, array), part in parts})

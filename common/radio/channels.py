@@ -1,0 +1,74 @@
+"""The channels from every device to the base station, directly and by way of the RIS."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from airfed.common.arrays import Complex, Index
+from airfed.common.errors import BadInput
+
+
+@dataclass(frozen=True, eq=False)
+class UplinkChannels:
+    """Linear amplitudes for K devices, M sub-bands, J receive antennas and L RIS elements.
+
+    The base station receives `direct + ris_bs @ (reflection * device_ris)`. In the one-bit
+    paper these are h^d, G, phi and h^r.
+    """
+
+    direct: Complex
+    """(K, M, J)."""
+    device_ris: Complex
+    """(K, M, L)."""
+    ris_bs: Complex
+    """(M, J, L), or (K, M, J, L) where it differs by device."""
+
+    def __post_init__(self) -> None:
+        for name in ("direct", "device_ris", "ris_bs"):
+            link = np.ascontiguousarray(getattr(self, name), np.complex128)
+            if not np.isfinite(link).all():
+                raise BadInput(f"{name} has NaN or infinite entries.")
+            object.__setattr__(self, name, link)
+        if self.direct.ndim != 3 or not self.direct.size:
+            raise BadInput(f"direct is {self.direct.shape}; it needs (device, band, antenna).")
+        if self.device_ris.shape[:-1] != self.direct.shape[:2]:
+            raise BadInput(
+                f"device_ris is {self.device_ris.shape}; beside direct {self.direct.shape} "
+                f"it needs ({self.devices}, {self.bands}, element)."
+            )
+        full = (*self.direct.shape, self.elements)
+        if self.ris_bs.shape not in (full, full[1:]):
+            raise BadInput(f"ris_bs is {self.ris_bs.shape}; it needs {full[1:]} or {full}.")
+
+    @classmethod
+    def from_cascade(cls, direct: Complex, cascade: Complex) -> Self:
+        """From the (K, M, J, L) product of the two RIS links, which is what can be measured."""
+        if cascade.shape[:-1] != direct.shape:
+            raise BadInput(f"cascade is {cascade.shape}; it needs direct's {direct.shape}, then L.")
+        return cls(direct, np.ones((*cascade.shape[:2], cascade.shape[-1]), complex), cascade)
+
+    @property
+    def devices(self) -> int:
+        return int(self.direct.shape[0])
+
+    @property
+    def bands(self) -> int:
+        return int(self.direct.shape[1])
+
+    @property
+    def elements(self) -> int:
+        return int(self.device_ris.shape[-1])
+
+    def received(self, reflection: Complex) -> Complex:
+        """(K, M, J) channels under the RIS's (L,) reflection coefficients."""
+        incident = self.device_ris * reflection
+        if self.ris_bs.ndim == 4:
+            return self.direct + (self.ris_bs @ incident[..., None])[..., 0]
+        return self.direct + (incident.swapaxes(0, 1) @ self.ris_bs.mT).swapaxes(0, 1)
+
+    def pairs(self, devices: Index, bands: Index) -> Complex:
+        """(pair, J, L + 1) matrices C such that C @ [reflection, 1] is each pair's channel."""
+        onward = self.ris_bs[devices, bands] if self.ris_bs.ndim == 4 else self.ris_bs[bands]
+        cascade = onward * self.device_ris[devices, bands, None, :]
+        return np.concatenate([cascade, self.direct[devices, bands, :, None]], -1)

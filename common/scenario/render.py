@@ -1,0 +1,32 @@
+"""A scenario as TOML, with a comment on every key."""
+
+from collections.abc import Collection, Iterator
+
+import tomli_w
+
+from airfed.common.scenario.load import FORMAT
+from airfed.common.scenario.schema import Scenario, Section
+
+
+def render(scenario: Scenario, *, unstated: Collection[str] = ()) -> str:
+    """Every key. Those without a value, and those named in `unstated`, are commented out."""
+    lines = [f"format = {FORMAT}", *_lines(scenario, "", unstated)]
+    return "\n".join(lines) + "\n"
+
+
+def _lines(section: Section, prefix: str, unstated: Collection[str]) -> Iterator[str]:
+    values = section.model_dump(mode="json")
+    for name, field in type(section).model_fields.items():
+        if isinstance(child := getattr(section, name), Section):
+            yield from ("", f"# {child.__doc__}", f"[{name}]")
+            yield from _lines(child, f"{name}.", unstated)
+            continue
+        if values[name] is None:
+            entry = f"# {name} ="
+        elif isinstance(values[name], list):
+            entry = f"{name} = {values[name]}"
+        else:
+            entry = tomli_w.dumps({name: values[name]}).strip()
+        if values[name] is not None and prefix + name in unstated:
+            entry = f"# {entry}"
+        yield f"{entry:<28}  # {field.description}"

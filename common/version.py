@@ -1,0 +1,5 @@
+"""The installed version, which the base station and its devices must share."""
+
+from importlib.metadata import version
+
+VERSION = version("airfed")

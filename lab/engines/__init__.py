@@ -1,0 +1,1 @@
+"""The ways to run the ServerApp and the ClientApps on one machine."""

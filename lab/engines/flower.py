@@ -1,0 +1,100 @@
+"""Flower's simulation mode, on a private SuperLink that ends with the run."""
+
+import os
+import socket
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tomli_w
+from flwr.app import UserConfig
+
+from airfed.common.errors import RunFailed
+from airfed.common.version import VERSION
+from airfed.lab.engines.tether import tethered
+
+QUIET = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Keeps Ray's ports on loopback.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+START_S = 60
+
+
+def safe_environment(home: Path) -> dict[str, str]:
+    """One in which neither Flower nor Ray calls out, installs anything or leaves `home`."""
+    # Unless this file exists, Ray asks cloud metadata addresses where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    private = dict.fromkeys(("HOME", "FLWR_HOME", "RAY_TMPDIR"), str(home))
+    return {**os.environ, **QUIET, **private, "PATH": path}
+
+
+def write_app(folder: Path, run_config: UserConfig) -> Path:
+    """A Flower app that only points at the installed package."""
+    app = {
+        "publisher": "airfed",
+        "components": {"serverapp": "airfed.server.app:app", "clientapp": "airfed.client.app:app"},
+        "config": run_config,
+    }
+    project = {"name": "airfed", "version": VERSION, "description": "airfed", "dependencies": []}
+    folder.mkdir()
+    (folder / "pyproject.toml").write_text(
+        tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}}), encoding="utf-8"
+    )
+    return folder
+
+
+def run_flower(run_config: UserConfig, users: int, workers: int, log_file: Path) -> None:
+    """Returns when the run has ended, well or badly: `flwr run` does not tell which."""
+    # Ray's socket paths must be short, which those under a user's TMPDIR may not be.
+    with tempfile.TemporaryDirectory(
+        prefix="airfed", dir="/tmp", ignore_cleanup_errors=True
+    ) as name:
+        home, environment = Path(name), safe_environment(Path(name))
+        nodes = f"num-supernodes={users} client-resources-num-cpus=1 init-args-num-cpus={workers}"
+        command = ["flwr", "run", str(write_app(home / "app", run_config)), "airfed", "--stream"]
+        with _superlink(home, environment, log_file), log_file.open("ab") as log:
+            subprocess.run(
+                [*command, "--federation-config", nodes],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                check=False,
+            )
+
+
+@contextmanager
+def _superlink(home: Path, environment: dict[str, str], log_file: Path) -> Iterator[None]:
+    port = free_port()
+    connection = {"address": f"127.0.0.1:{port}", "insecure": True}
+    (home / "config.toml").write_text(tomli_w.dumps({"superlink": {"airfed": connection}}))
+    command = ["flower-superlink", "--insecure", "--simulation", "--host", "127.0.0.1"]
+    with (
+        log_file.open("ab") as log,
+        tethered([*command, "--port", str(port)], environment, log) as link,
+    ):
+        deadline = time.monotonic() + START_S
+        while not _listens(port):
+            if link.poll() is not None or time.monotonic() > deadline:
+                raise RunFailed(f"Flower's SuperLink did not start. See {log_file}.")
+            time.sleep(0.05)
+        yield
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

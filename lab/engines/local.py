@@ -1,0 +1,50 @@
+"""The local engine: the ServerApp here, and the ClientApps spread over this machine's cores."""
+
+import secrets
+from collections.abc import Iterable
+from multiprocessing.connection import Connection
+
+from flwr.app import Context, Message, RecordDict, UserConfig
+
+from airfed.common.errors import RunFailed
+from airfed.common.flower_private import SERVER_NODE, act_as_server
+from airfed.lab.engines.worker import FIRST_NODE, Nodes, pack, unpack
+from airfed.server.app import app
+from airfed.server.direct_grid import DirectGrid
+
+
+class LocalGrid(DirectGrid):
+    """Each user stays with one process. This one plays its share while it waits for the others."""
+
+    def __init__(self, run_id: int, users: int, workers: list[Connection]) -> None:
+        super().__init__(run_id)
+        self._users, self._workers, self._own = users, workers, Nodes()
+
+    def get_node_ids(self) -> Iterable[int]:
+        return range(FIRST_NODE, FIRST_NODE + self._users)
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        """No reply is ever late: a result must not depend on how busy the machine is."""
+        batches: list[list[Message]] = [[] for _ in range(len(self._workers) + 1)]
+        for message in messages:
+            batches[message.metadata.dst_node_id % len(batches)].append(message)
+        try:
+            for worker, batch in zip(self._workers, batches, strict=False):
+                worker.send_bytes(pack(batch))
+            replies = list(map(self._own.answer, batches[-1]))
+            return replies + [
+                one for worker in self._workers for one in unpack(worker.recv_bytes())
+            ]
+        except (EOFError, ConnectionError):
+            raise RunFailed("A worker process died; the machine may be out of memory.") from None
+
+
+def run_local(run_config: UserConfig, users: int, workers: list[Connection]) -> None:
+    run_id = secrets.randbits(63)
+    act_as_server(run_id)
+    app(
+        LocalGrid(run_id, users, workers),
+        Context(run_id, SERVER_NODE, {}, RecordDict(), run_config),
+    )

@@ -1,0 +1,53 @@
+"""Plays users for the local engine: in its own process, or in the server's."""
+
+import signal
+import sys
+from multiprocessing.connection import Connection
+
+import msgpack
+from flwr.app import Context, Message, RecordDict
+
+from airfed.client.app import app
+from airfed.common import wire
+
+FIRST_NODE = 100
+"""User k is the node FIRST_NODE + k; Flower keeps the lowest numbers for itself."""
+
+
+class Nodes:
+    """Holds each node's context, as a SuperNode would, and calls the real ClientApp."""
+
+    def __init__(self) -> None:
+        self._contexts: dict[int, Context] = {}
+
+    def answer(self, message: Message) -> Message:
+        node = message.metadata.dst_node_id
+        if node not in self._contexts:
+            config = {"partition-id": node - FIRST_NODE}
+            self._contexts[node] = Context(
+                message.metadata.run_id, node, {**config}, RecordDict(), {}
+            )
+        return app(message, self._contexts[node])
+
+
+def pack(messages: list[Message]) -> bytes:
+    return bytes(msgpack.packb([wire.encode(message) for message in messages]))
+
+
+def unpack(data: bytes) -> list[Message]:
+    return [wire.decode(message) for message in msgpack.unpackb(data)]
+
+
+def serve(connection: Connection) -> None:
+    """Answer batches until the server's end closes, which it also does by dying."""
+    nodes = Nodes()
+    try:
+        while True:
+            connection.send_bytes(pack(list(map(nodes.answer, unpack(connection.recv_bytes())))))
+    except (EOFError, ConnectionError):
+        return
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    serve(Connection(int(sys.argv[1])))

@@ -1,0 +1,77 @@
+"""Results as tables for a terminal."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+
+BASELINES = {
+    "ls": "Least squares",
+    "lmmse": "LMMSE, all users' covariance",
+    "lmmse_per_user": "LMMSE, each user's own",
+    "nomp": "NOMP, nominal array",
+    "nomp_true_array": "NOMP, told the true array",
+    "untrained": "airfed, untrained",
+}
+COSTS = {
+    "uplink_bits": "Uplink bits",
+    "uplink_symbols": "Uplink analog symbols",
+    "downlink_bits": "Downlink bits",
+    "airtime_s": "Uplink airtime, s",
+    "energy_j": "Transmit energy, J",
+    "seconds_per_round": "Seconds a round",
+}
+BY_USER = {
+    "nmse_db_by_user": ("NMSE, dB", ".1f"),
+    "participation": ("Rounds heard", ".0%"),
+    "mean_ber": ("Mean BER", ".3g"),
+    "mean_power_w": ("Mean power, W", ".3g"),
+}
+MOST_ROWS = 16
+
+
+def table(*headings: str) -> Table:
+    made = Table(headings[0], box=box.SIMPLE_HEAD)
+    for heading in headings[1:]:
+        made.add_column(heading, justify="right")
+    return made
+
+
+def closing_tables(summary: dict[str, Any]) -> Iterator[RenderableType]:
+    results = table(
+        f"On {summary['test_channels']} unseen channels", f"NMSE at {summary['snr_db']:g} dB SNR"
+    )
+    results.add_row("airfed", f"{summary['nmse_db']:.1f} dB", style="bold")
+    for name, score in summary["baselines"].items():
+        results.add_row(BASELINES.get(name, name), f"{score:.1f} dB")
+    yield results
+
+    columns = {key: column for key, column in BY_USER.items() if key in summary}
+    if (count := len(summary["participation"])) <= MOST_ROWS:
+        users = table("User", *(heading for heading, _ in columns.values()))
+        for user in range(count):
+            cells = ((summary[key][user], form) for key, (_, form) in columns.items())
+            users.add_row(str(user), *("-" if x is None else format(x, form) for x, form in cells))
+        yield users
+
+    costs = table(f"Cost of {summary['rounds']} rounds", "")
+    for key, label in COSTS.items():
+        if value := summary[key]:
+            costs.add_row(label, f"{value:,}" if isinstance(value, int) else f"{value:.3g}")
+    yield costs
+
+    if summary["unreachable_users"]:
+        yield f"Users {summary['unreachable_users']} were out of the radio's reach."
+    if absent := sorted({stretch["user"] for stretch in summary["missing_replies"]}):
+        yield f"Users {absent} missed rounds; summary.json lists them under missing_replies."
+
+
+def plan_table(plan: dict[str, Any]) -> Table:
+    devices = table("Device", "Sub-band", "Power, W", "BER")
+    for device, band in enumerate(plan["band"]):
+        if band >= 0:
+            cells = f"{plan['power_w'][device]:.4g}", f"{plan['ber'][device]:.3g}"
+            devices.add_row(str(device), str(band), *cells)
+    return devices

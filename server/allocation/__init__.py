@@ -1,0 +1,41 @@
+"""The RIS, power and sub-band optimizer."""
+
+import numpy as np
+
+from airfed.common.radio import UplinkChannels
+from airfed.common.registry import Registry
+from airfed.common.scenario.load import validate_keys
+from airfed.common.seeding import stream
+from airfed.common.units import from_db, watts
+from airfed.server.allocation.baselines import solve_no_ris, solve_random_ris
+from airfed.server.allocation.fast import solve_fast
+from airfed.server.allocation.plan import Plan
+from airfed.server.allocation.problem import Problem, Solver
+
+__all__ = ["SOLVERS", "Plan", "allocate"]
+
+SOLVERS = Registry[Solver](
+    "allocation.solver",
+    {"fast": solve_fast, "random-ris": solve_random_ris, "no-ris": solve_no_ris},
+)
+
+
+def allocate(
+    channels: UplinkChannels,
+    power_dbm: float,
+    noise_dbm: float,
+    solver: str = "fast",
+    *,
+    phase_bits: int = 0,
+    seed: int = 0,
+) -> Plan:
+    """Solve the one-bit paper's problem (P), with no demands on coverage.
+
+    `power_dbm` is that of all devices together, and `phase_bits` is 0 for continuous phases.
+    """
+    budget = {"radio.power_dbm": power_dbm, "radio.noise_dbm": noise_dbm}
+    validate_keys(budget | {"allocation.phase_bits": phase_bits, "seed": seed})
+    snr = from_db(power_dbm - noise_dbm)
+    problem = Problem(channels, snr, np.ones(channels.devices), phase_bits)
+    solution = SOLVERS[solver](problem, None, stream(seed, "allocation"))
+    return Plan(problem, solution, watts(power_dbm))

@@ -1,0 +1,61 @@
+"""A solution as its user sees it: by device, in watts and radians."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import erfc
+
+from airfed.common.arrays import Index, Real, power
+from airfed.server.allocation.bound import lower_bound
+from airfed.server.allocation.problem import Problem, Solution
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Who sends on which sub-band at what power, and how the RIS is set."""
+
+    problem: Problem
+    solution: Solution
+    total_power_w: float
+
+    @property
+    def band(self) -> Index:
+        """(device,); -1 for an idle device."""
+        band = np.full(self.problem.channels.devices, -1)
+        band[self.solution.devices] = self.solution.bands
+        return band
+
+    @property
+    def power_w(self) -> Real:
+        """(device,); 0 for an idle device."""
+        return self._by_device(self.total_power_w * self.solution.shares)
+
+    @property
+    def phases(self) -> Real:
+        """(element,) radians from 0 to 2 pi; empty where the RIS is off."""
+        reflection = self.solution.reflection
+        return np.angle(reflection[reflection != 0]) % (2 * np.pi)
+
+    @cached_property
+    def ber(self) -> Real:
+        """(device,) of BPSK on the channels that the solver saw; 0.5 for an idle device."""
+        solution = self.solution
+        pairs = self.problem.pairs(solution.devices, solution.bands)
+        gains = power(pairs @ np.append(solution.reflection, 1)).sum(-1)
+        return 0.5 * erfc(np.sqrt(self._by_device(solution.shares * gains)))
+
+    @property
+    def objective(self) -> float:
+        """b = sqrt(senders) / sum(1 - 2 BER); infinite if no device can be heard."""
+        return self.solution.objective
+
+    @cached_property
+    def lower_bound(self) -> float:
+        """No plan for these channels has a lower objective."""
+        return lower_bound(self.problem)
+
+    def _by_device(self, values: Real) -> Real:
+        spread = np.zeros(self.problem.channels.devices)
+        spread[self.solution.devices] = values
+        return spread

@@ -1,0 +1,89 @@
+"""Problem (P) of the one-bit paper, with priorities, and what a solver returns."""
+
+import math
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from airfed.common.arrays import Arrays, Complex, Index, Real, power
+from airfed.common.radio import UplinkChannels
+from airfed.server.allocation.phases import best_case_gains
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Minimize sqrt(n) / sum(priority x erf(sqrt(SNR))) over the n devices that send.
+
+    erf(sqrt(SNR)) is 1 - 2 BER, a link's reliability. With all priorities 1 this is (P).
+    Solvers see gains over the noise at the whole power, and powers as shares of it.
+    """
+
+    channels: UplinkChannels
+    snr: float
+    """Total power over noise power."""
+    priority: Real
+    """(device,); a device with 0 is never chosen."""
+    phase_bits: int = 0
+
+    def with_priority(self, priority: Real) -> Self:
+        """The same channels, and all that has been computed from them, under other priorities."""
+        problem = copy(self)
+        object.__setattr__(problem, "priority", priority)
+        return problem
+
+    def gains(self, reflection: Complex) -> Real:
+        """(device, band) SNRs at the whole power."""
+        gains: Real = self.snr * power(self.channels.received(reflection)).sum(-1)
+        return gains
+
+    def pairs(self, devices: Index, bands: Index) -> Complex:
+        """`UplinkChannels.pairs`, scaled so that |C v|^2 is the SNR at the whole power."""
+        return self.channels.pairs(devices, bands) * math.sqrt(self.snr)
+
+    @cached_property
+    def best_case(self) -> Real:
+        """(device, band) SNRs that each pair reaches with all the power and the RIS to itself."""
+        channels = self.channels
+        ris_bs = channels.ris_bs if channels.ris_bs.ndim == 4 else channels.ris_bs[None]
+        return self.snr * best_case_gains(channels.direct, channels.device_ris, ris_bs)
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The devices that send, each with its sub-band and its share of the power."""
+
+    devices: Index
+    bands: Index
+    shares: Real
+    reflection: Complex
+    """(element,) of unit modulus, or zero where the RIS is off."""
+    objective: float
+
+    def state(self) -> Arrays:
+        return {name: np.asarray(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def restore(cls, state: Arrays) -> Self:
+        return cls(**{name: value if value.ndim else value.item() for name, value in state.items()})  # type: ignore[arg-type]
+
+
+Solver: TypeAlias = Callable[[Problem, Solution | None, Generator], Solution]
+"""Takes the problem, the solution of a similar one if there is any, and a random stream."""
+
+
+def objective(senders: int, reliability: float) -> float:
+    """b, from the weighted sum of the senders' reliabilities."""
+    return math.sqrt(senders) / reliability if reliability > 0 else math.inf
+
+
+def silence(problem: Problem) -> Solution:
+    """The solution where no device can be heard."""
+    nobody = np.empty(0, np.int64)
+    return Solution(
+        nobody, nobody, np.empty(0), np.ones(problem.channels.elements, complex), math.inf
+    )

@@ -1,0 +1,136 @@
+"""The folder that a run leaves, written so that a crash at any moment loses no checkpoint."""
+
+import csv
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from airfed.common.arrays import Arrays
+from airfed.common.errors import BadInput
+from airfed.common.scenario import Scenario, load_scenario
+from airfed.common.scenario.render import render
+from airfed.server import checkpoint
+
+FORMAT = 1
+RUNS = Path("runs")
+
+
+class RunFolder:
+    """The files of one run."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.scenario_file = path / "scenario.toml"
+        self.metrics_file = path / "metrics.csv"
+        self.summary_file = path / "summary.json"
+        self.model_file = path / "model.safetensors"
+        self.checkpoint_files = [path / "checkpoint.npz", path / "checkpoint-previous.npz"]
+
+    @classmethod
+    def fresh(cls, name: str, parent: Path = RUNS) -> Self:
+        """A new, empty folder, named after the scenario and the time."""
+        stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+        for attempt in count():
+            path = parent / (f"{stem}-{attempt}" if attempt else stem)
+            try:
+                path.mkdir(parents=True)
+            except FileExistsError:
+                continue
+            except OSError as error:
+                raise BadInput(f"{path} cannot be made: {error.strerror}. Use --out.") from None
+            break
+        return cls(path)
+
+    @contextmanager
+    def claim(self, scenario: Scenario, *, resume: bool) -> Iterator[None]:
+        """Hold the folder for a new run of `scenario`, or for more of the one that it holds."""
+        if resume:
+            self._check_same(scenario)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise BadInput(f"{self.path} is in use by a run that is still going.") from None
+        except OSError as error:
+            raise BadInput(f"{self.path} cannot be a run folder: {error.strerror}.") from None
+        with lock:
+            if not resume:
+                self._check_unused()
+                self.write(self.scenario_file, render(scenario).encode())
+            yield
+
+    def scenario(self) -> Scenario:
+        if not self.scenario_file.is_file():
+            raise BadInput(f"{self.path} holds no run. Name a run's folder.")
+        return load_scenario(self.scenario_file)
+
+    def summary(self) -> dict[str, Any] | None:
+        """None while the run is going, or if it was killed."""
+        if not self.summary_file.is_file():
+            return None
+        summary: dict[str, Any] = json.loads(self.summary_file.read_bytes())
+        return summary
+
+    @property
+    def finished(self) -> bool:
+        return (self.summary() or {}).get("status") == "completed"
+
+    def save_summary(self, summary: Mapping[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT, **summary}, indent=2, allow_nan=False)
+        self.write(self.summary_file, f"{text}\n".encode())
+
+    def save_checkpoint(self, state: Arrays) -> None:
+        """The one before it stays, in case this one is damaged later."""
+        newest, previous = self.checkpoint_files
+        if newest.exists():
+            newest.replace(previous)
+        self.write(newest, checkpoint.dump(state))
+
+    def load_checkpoint(self) -> Arrays | None:
+        """The newest that is whole. Without any, the run starts again and ends the same."""
+        for path in self.checkpoint_files:
+            if path.exists() and (state := checkpoint.parse(path.read_bytes())):
+                return state
+            path.unlink(missing_ok=True)
+        return None
+
+    @contextmanager
+    def metrics(self, columns: list[str], kept_rounds: int) -> Iterator["csv.DictWriter[str]"]:
+        """A writer that goes on after `kept_rounds`; later rows are about to be made again."""
+        kept = self.metrics_file.read_bytes().splitlines(True) if self.metrics_file.exists() else []
+        rows = [row for row in kept[1 : kept_rounds + 1] if row.endswith(b"\n")]
+        self.write(self.metrics_file, b"".join([f"{','.join(columns)}\n".encode(), *rows]))
+        with self.metrics_file.open("a", buffering=1) as file:
+            yield csv.DictWriter(file, columns, lineterminator="\n")
+
+    def write(self, path: Path, data: bytes) -> None:
+        """Replace a file whole or not at all."""
+        draft = path.with_name(f".{path.name}.part")
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+    def _check_unused(self) -> None:
+        ours = [self.scenario_file, self.metrics_file, self.summary_file, self.model_file]
+        if taken := [path.name for path in ours + self.checkpoint_files if path.exists()]:
+            raise BadInput(
+                f"{self.path} already holds {taken[0]}, and a run is never overwritten. "
+                "Choose another folder, or continue that run with --resume."
+            )
+
+    def _check_same(self, scenario: Scenario) -> None:
+        then, now = self.scenario().flat(), scenario.flat()
+        # How long the server waits has no bearing on the result.
+        keys = [key for key in now if now[key] != then[key] and not key.startswith("faults.")]
+        if keys:
+            changes = "; ".join(f"{key} was {then[key]!r} and is now {now[key]!r}" for key in keys)
+            raise BadInput(f"{self.path} holds a run of another scenario: {changes}.")

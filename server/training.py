@@ -1,0 +1,176 @@
+"""A whole run at the base station: rounds, validation, checkpoints and the final test.
+
+Flower's `Strategy.start` always begins at round 1, so the loop over its hooks is here.
+"""
+
+import hashlib
+import time
+from typing import Any
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, RecordDict
+from flwr.serverapp import Grid
+from pydantic import TypeAdapter
+
+from airfed.common import messages
+from airfed.common.arrays import Arrays
+from airfed.common.errors import BadInput, Diverged, RunFailed
+from airfed.common.scenario import Scenario
+from airfed.common.tasks import build_task, initial_model
+from airfed.common.tasks.base import Description, Sums
+from airfed.common.version import VERSION
+from airfed.common.weights import get_weights, model_bytes, set_weights
+from airfed.server.allocation import SOLVERS
+from airfed.server.checkpoint import nest, part_of
+from airfed.server.replies import read_statistics
+from airfed.server.run_folder import RunFolder
+from airfed.server.strategies import STRATEGIES
+
+DESCRIPTIONS = TypeAdapter(dict[int, Description])
+ROUND_COLUMNS = ("senders", "mean_ber", "objective")
+
+
+class Training:
+    """Building one checks the scenario's choices, and touches neither devices nor disk."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.task = scenario, build_task(scenario)
+        SOLVERS[scenario.allocation.solver]
+        coverage = scenario.allocation.coverage
+        if coverage is None:
+            coverage = not self.task.identically_distributed
+        self.strategy = STRATEGIES[scenario.strategy](scenario, coverage=coverage)
+        self._round = self._saved_round = 0
+        self._seconds = self._first_loss = 0.0
+        self._arrays = ArrayRecord()
+
+    def run(self, grid: Grid, folder: RunFolder) -> None:
+        """Go on from the folder's checkpoint, if any. The summary tells how the run ended."""
+        folder.summary_file.unlink(missing_ok=True)
+        try:
+            self._start(grid, folder)
+            self._train(grid, folder)
+            folder.save_summary(self._summary("completed") | self._test(grid, folder))
+        except Diverged as error:
+            reason = (
+                f"Training diverged by round {self._round}: {error}. The checkpoint of round "
+                f"{self._saved_round} is kept. Try a smaller training.step."
+            )
+            folder.save_summary(self._summary("diverged") | {"error": reason})
+            raise Diverged(reason) from None
+        except (BadInput, RunFailed) as error:
+            status = "refused" if isinstance(error, BadInput) else "failed"
+            folder.save_summary(self._summary(status) | {"error": str(error)})
+            raise
+        except KeyboardInterrupt:
+            folder.save_summary(self._summary("interrupted"))
+            raise
+
+    def _start(self, grid: Grid, folder: RunFolder) -> None:
+        if state := folder.load_checkpoint():
+            self._restore(state)
+        self.strategy.roster.wait_for_all(grid)
+        self._shape = next(iter(self.strategy.roster.descriptions.values())).shape
+        self._model = initial_model(self.task, self._shape, self.scenario.seed)
+        if not state:
+            self._arrays = messages.to_record({"weights": get_weights(self._model)})
+            sums = self._validate(grid)
+            self._first_loss = sums["loss"] / sums["count"]
+            folder.save_checkpoint(self._state())
+
+    def _train(self, grid: Grid, folder: RunFolder) -> None:
+        strategy, score = self.strategy, f"validation_{self.task.score_name}"
+        columns = ["round", "seconds", score, *ROUND_COLUMNS, *strategy.ledger.totals]
+        began = time.perf_counter() - self._seconds
+        with folder.metrics(columns, self._round) as metrics:
+            while self._round < self.scenario.rounds:
+                self._round += 1
+                asked = strategy.configure_train(self._round, self._arrays, ConfigRecord(), grid)
+                replies = grid.send_and_receive(asked, timeout=self.scenario.faults.round_s)
+                arrays, record = strategy.aggregate_train(self._round, replies)
+                self._arrays = arrays or self._arrays
+                row: dict[str, Any] = {"round": self._round, **(record or {})}
+                if validates := strategy.validates(self._round):
+                    sums = self._validate(grid)
+                    self._check_progress(sums["loss"] / sums["count"])
+                    row[score] = self.task.score(sums)
+                self._seconds = time.perf_counter() - began
+                metrics.writerow(
+                    row | {"seconds": round(self._seconds, 4)} | strategy.ledger.totals
+                )
+                if validates:
+                    folder.save_checkpoint(self._state())
+                    self._saved_round = self._round
+        if not strategy.steps:
+            raise RunFailed(
+                "No update ever arrived: every user is out of the radio's reach. "
+                "Check radio.power_dbm and radio.noise_dbm."
+            )
+
+    def _validate(self, grid: Grid) -> Sums:
+        asked = self.strategy.configure_evaluate(self._round, self._arrays, ConfigRecord(), grid)
+        replies = grid.send_and_receive(asked, timeout=self.scenario.faults.score_s)
+        sums: Any = self.strategy.aggregate_evaluate(self._round, replies)
+        return dict(sums)
+
+    def _check_progress(self, loss: float) -> None:
+        """A model has diverged if it is near to knowing nothing, and much worse than at first."""
+        if loss > max(0.5, 2 * self._first_loss):
+            raise Diverged(f"the validation loss rose from {self._first_loss:.3g} to {loss:.3g}")
+
+    def _test(self, grid: Grid, folder: RunFolder) -> dict[str, Any]:
+        strategy, roster, timeout = (
+            self.strategy,
+            self.strategy.roster,
+            self.scenario.faults.score_s,
+        )
+        asked = roster.address({user: RecordDict() for user in roster.members}, messages.STATISTICS)
+        replies = grid.send_and_receive(asked, timeout=timeout)
+        shares = strategy.collect(self._round, replies, lambda _, reply: read_statistics(reply))
+        first, *others = shares.values()
+        pooled = {name: sum((share[name] for share in others), first[name]) for name in first}
+        size = sum(array.nbytes for array in pooled.values())
+        strategy.ledger.totals["evaluation_bits"] += 8 * size * (len(shares) + 1)
+
+        contents = strategy.downlink(self._arrays)
+        for content in contents.values():
+            content[messages.POOLED] = messages.to_record(pooled)
+        replies = grid.send_and_receive(roster.address(contents, messages.TEST), timeout=timeout)
+        tested = strategy.collect_sums(self._round, replies)
+        report = self.task.report([tested.get(user) for user in range(self.scenario.user_count)])
+        if strategy.link.channel.needs_radio:
+            report["given"]["uplink_csi"] = "perfect"
+
+        set_weights(self._model, weights := messages.flatten(self._arrays))
+        model = model_bytes(self._model, self.scenario.task, self._shape)
+        folder.write(folder.model_file, model)
+        identity = {"model_sha256": hashlib.sha256(model).hexdigest(), "weights": len(weights)}
+        return identity | report | strategy.ledger.summary()
+
+    def _summary(self, status: str) -> dict[str, Any]:
+        origins = {one.origin for one in self.strategy.roster.descriptions.values()}
+        return {
+            "status": status,
+            "airfed": VERSION,
+            "rounds": self._round if status == "completed" else self._saved_round,
+            "seconds_per_round": self._seconds / max(self._round, 1),
+            "data": sorted(origins),
+        } | self.strategy.ledger.summary()
+
+    def _state(self) -> Arrays:
+        run = {
+            "round": np.array(self._round),
+            "seconds": np.array(self._seconds),
+            "first_loss": np.array(self._first_loss),
+            "users": np.array(DESCRIPTIONS.dump_json(self.strategy.roster.descriptions)),
+        }
+        model = messages.from_record(self._arrays)
+        return nest(run=run, model=model, strategy=self.strategy.state())
+
+    def _restore(self, state: Arrays) -> None:
+        run = {name: value.item() for name, value in part_of(state, "run").items()}
+        self._round = self._saved_round = run["round"]
+        self._seconds, self._first_loss = run["seconds"], run["first_loss"]
+        self._arrays = messages.to_record(part_of(state, "model"))
+        self.strategy.roster.descriptions = DESCRIPTIONS.validate_json(run["users"])
+        self.strategy.restore(part_of(state, "strategy"))
