@@ -16,7 +16,8 @@ Arrays: TypeAlias = dict[str, NDArray[Any]]
 
 def complex_normal(rng: Generator, shape: tuple[int, ...]) -> Complex:
     """Independent CN(0, 1) entries."""
-    return (rng.standard_normal((*shape, 2)) * np.sqrt(0.5)).view(np.complex128)[..., 0]
+    entries: Complex = (rng.standard_normal((*shape, 2)) * np.sqrt(0.5)).view(np.complex128)[..., 0]
+    return entries
 
 
 def power(values: Complex) -> Real:

@@ -12,7 +12,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
@@ -21,7 +21,7 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 from airfed.common.arrays import Arrays, Real
 from airfed.common.link import Signal
 from airfed.common.link.encoders import unpack_signs
-from airfed.common.scenario.schema import FLOAT_BITS
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 JOIN = "query.join"
 TRAIN = "train"
@@ -128,7 +128,7 @@ def read(kind: type[Record], content: RecordDict) -> Record:
     if kind.__name__ not in content:
         raise ValueError(f"no {kind.__name__} record")
     absent = dict.fromkeys(kind.__annotations__)
-    part: Record = _adapter(kind).validate_python(absent | dict(content[kind.__name__]))
+    part: Record = _adapter(cast(type, kind)).validate_python(absent | dict(content[kind.__name__]))
     return part
 
 

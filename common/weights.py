@@ -21,7 +21,7 @@ def get_weights(model: nn.Module) -> Real:
 @torch.no_grad()
 def set_weights(model: nn.Module, weights: Real) -> None:
     parameters = list(model.parameters())
-    parts = torch.tensor(weights).split([part.numel() for part in parameters])
+    parts = torch.split(torch.tensor(weights), [part.numel() for part in parameters])
     for parameter, part in zip(parameters, parts, strict=True):
         parameter.copy_(part.view(parameter.shape))
 

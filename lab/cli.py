@@ -1,16 +1,14 @@
 """The `airfed` command. It exits with 0 when done, 1 on failure, 2 on bad input, 130 if stopped."""
 
+import pkgutil
 import signal
 import sys
 
 import typer
 
 from airfed.common.errors import BadInput, RunFailed
-from airfed.lab.commands.allocate import allocate
-from airfed.lab.commands.estimate import estimate
-from airfed.lab.commands.presets import presets
-from airfed.lab.commands.run import run
-from airfed.lab.commands.shared import err
+from airfed.lab import commands
+from airfed.lab.console import err
 
 app = typer.Typer(
     help="Federated learning over wireless links.\n\nExample: airfed run quick",
@@ -19,8 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, presets, allocate, estimate):
-    app.command()(command)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command()(pkgutil.resolve_name(f"{commands.__name__}.{module.name}:{module.name}"))
 
 
 def main() -> None:

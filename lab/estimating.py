@@ -1,21 +1,19 @@
 """Estimating the channels in a user's file of pilots."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from airfed.common.arrays import Complex, Real, power
 from airfed.common.errors import BadInput
-from airfed.common.estimation.classical import nomp
 from airfed.common.estimation.noise import estimate_noise_var
+from airfed.common.estimation.nomp import nomp
+from airfed.common.estimation.pilots import Estimator, least_squares
 from airfed.common.files import ArrayFile
 from airfed.common.registry import Registry
 
-Estimator: TypeAlias = Callable[[Complex, Real], Complex]
-
-METHODS = Registry[Estimator]("--method", {"ls": lambda pilots, noise_var: pilots, "nomp": nomp})
+METHODS = Registry[Estimator]("--method", {"ls": least_squares, "nomp": nomp})
 
 
 def trained_estimator(run: Path, tx: int) -> Estimator:

@@ -9,7 +9,7 @@ from airfed.common.arrays import Arrays
 from airfed.common.link import Link, Signal
 from airfed.common.link.signal import SCALE_BITS
 from airfed.common.scenario import Scenario
-from airfed.common.scenario.schema import FLOAT_BITS
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.server.scheduler import Schedule
 
 COUNTS = (

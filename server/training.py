@@ -127,10 +127,11 @@ class Training:
         asked = roster.address({user: RecordDict() for user in roster.members}, messages.STATISTICS)
         replies = grid.send_and_receive(asked, timeout=timeout)
         shares = strategy.collect(self._round, replies, lambda _, reply: read_statistics(reply))
-        first, *others = shares.values()
-        pooled = {name: sum((share[name] for share in others), first[name]) for name in first}
-        size = sum(array.nbytes for array in pooled.values())
-        strategy.ledger.totals["evaluation_bits"] += 8 * size * (len(shares) + 1)
+        pooled: Arrays = {}
+        for share in shares.values():
+            pooled |= {name: pooled.get(name, 0) + array for name, array in share.items()}
+        sent = [array for arrays in (*shares.values(), pooled) for array in arrays.values()]
+        strategy.ledger.totals["evaluation_bits"] += 8 * sum(array.nbytes for array in sent)
 
         contents = strategy.downlink(self._arrays)
         for content in contents.values():

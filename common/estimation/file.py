@@ -1,7 +1,7 @@
 """Downlink channels from a user's file, and their division among users."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -9,7 +9,7 @@ from numpy.random import Generator
 from airfed.common.arrays import Complex, Index, Real, power
 from airfed.common.errors import BadInput
 from airfed.common.files import ArrayFile
-from airfed.common.scenario.schema import Data
+from airfed.common.scenario.sections.estimation import Data
 
 ORDER = ("user", "sample", "subcarrier", "rx", "tx")
 HELD_OUT = 0.2
@@ -37,7 +37,7 @@ class ChannelFile:
         if not np.iscomplexobj(file[name]):
             raise BadInput(f"{where} is real, and channels are complex. Check data.variable.")
         axes = (data.axes or _evident_axes(file, name)).split()
-        array = file.channels(name, len(axes))
+        array: Any = file.channels(name, len(axes))
         if array.ndim != len(axes):
             raise BadInput(f"{where} is {array.shape}, but data.axes names {len(axes)} axes.")
         sizes = ", ".join(f"{size} {axis}" for size, axis in zip(array.shape, axes, strict=True))

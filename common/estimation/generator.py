@@ -72,4 +72,5 @@ def sector_of(user: int, users: int) -> tuple[float, float]:
 def raised_cosine(time: Real) -> Real:
     """The pulse at `time` symbols, written with sincs so that it has no singular point."""
     taper = np.sinc(ROLL_OFF * time + 0.5) + np.sinc(ROLL_OFF * time - 0.5)
-    return np.sinc(time) * taper * (np.pi / 4)
+    pulse: Real = np.sinc(time) * taper * (np.pi / 4)
+    return pulse

@@ -4,6 +4,9 @@ import numpy as np
 
 from airfed.common.arrays import Complex
 
+FEWEST_ENTRIES = 8
+"""With fewer, the residual is too small to show whether the model fits."""
+
 
 def guard(pilots: Complex, estimates: Complex) -> Complex:
     """Add back the part of `pilots - estimates` that noise of unit variance cannot explain.
@@ -15,6 +18,8 @@ def guard(pilots: Complex, estimates: Complex) -> Complex:
     if pilots.shape[-2] > pilots.shape[-1]:
         return guard(pilots.mT, estimates.mT).mT
     short, long = pilots.shape[-2:]
+    if short * long < FEWEST_ENTRIES:
+        return pilots
     residual = pilots - estimates
     energy, modes = np.linalg.eigh(residual @ residual.conj().mT)
     edge = (np.sqrt(short) + np.sqrt(long)) ** 2

@@ -1,9 +1,15 @@
 """What a user receives of the pilots, and how an estimate from them is judged."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 from numpy.random import Generator
 
 from airfed.common.arrays import Complex, Real, complex_normal, power
+
+Estimator: TypeAlias = Callable[[Complex, Real], Complex]
+"""From (sample, rx, tx) pilots and each sample's noise variance to the channels."""
 
 
 def observe(channels: Complex, snr: Real | float, rng: Generator) -> tuple[Complex, Real]:
@@ -15,6 +21,10 @@ def observe(channels: Complex, snr: Real | float, rng: Generator) -> tuple[Compl
     noise_var = power(channels).mean((-2, -1)) / snr
     noise = np.sqrt(noise_var)[..., None, None] * complex_normal(rng, channels.shape)
     return channels + noise, noise_var
+
+
+def least_squares(pilots: Complex, noise_var: Real) -> Complex:
+    return pilots
 
 
 def error_ratios(estimates: Complex, channels: Complex) -> Real:

@@ -9,7 +9,7 @@ from airfed.common.arrays import Real
 from airfed.common.link.channels import CHANNELS, Channel, LinkState
 from airfed.common.link.encoders import Encoder, build_encoder
 from airfed.common.link.signal import Signal
-from airfed.common.scenario.schema import Uplink
+from airfed.common.scenario.sections.uplink import Uplink
 
 __all__ = ["Link", "LinkState", "Signal"]
 

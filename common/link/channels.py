@@ -11,7 +11,7 @@ from numpy.random import Generator
 from airfed.common.errors import BadInput
 from airfed.common.link.signal import Signal
 from airfed.common.registry import Registry
-from airfed.common.scenario.schema import FLOAT_BITS, Uplink
+from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 from airfed.common.units import from_db
 
 

@@ -11,14 +11,19 @@ from airfed.common.arrays import PackedBits, Real
 from airfed.common.errors import BadInput
 from airfed.common.link.signal import Signal
 from airfed.common.registry import Registry
-from airfed.common.scenario.schema import FLOAT_BITS, Uplink
+from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 
 
 @dataclass(frozen=True)
 class Encoder(ABC):
-    """Spends `width` bits on each entry."""
+    """Spends `uplink.bits` bits on each entry."""
 
-    width: int
+    uplink: Uplink
+
+    @property
+    def width(self) -> int:
+        assert self.uplink.bits is not None
+        return self.uplink.bits
 
     @property
     def is_float(self) -> bool:
@@ -52,9 +57,17 @@ class FloatEncoder(Encoder):
 
 
 class SignEncoder(Encoder):
-    """The sign of each entry."""
+    """The sign of each entry, after uniform noise of up to `uplink.dither` times their rms.
+
+    A plain sign says as much for a tiny entry as for a large one, so where users' gradients
+    differ, those with nothing at stake outvote the one who has. With the noise, the expected
+    sign of a small entry is proportional to it.
+    """
 
     def encode(self, values: Real, rng: Generator) -> Signal:
+        if self.uplink.dither:
+            reach = self.uplink.dither * np.sqrt(np.mean(np.square(values, dtype=float)))
+            values = values + rng.uniform(-reach, reach, len(values))
         return Signal(len(values), self.width, pack_signs(values, rng))
 
     def levels(self, signal: Signal) -> Real:
@@ -97,7 +110,7 @@ def unpack_signs(bits: PackedBits, size: int) -> Real:
     return np.unpackbits(bits, count=size).astype(np.float32) * 2 - 1
 
 
-ENCODERS = Registry[Callable[[int], Encoder]](
+ENCODERS = Registry[Callable[[Uplink], Encoder]](
     "uplink.encoder", {"sign": SignEncoder, "uniform": UniformEncoder, "float": FloatEncoder}
 )
 
@@ -110,4 +123,4 @@ def build_encoder(uplink: Uplink) -> Encoder:
         raise BadInput(
             f"uplink.encoder is {uplink.encoder}, but uplink.bits = {uplink.bits} is {fitting}."
         )
-    return build(uplink.bits)
+    return build(uplink)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airfed.common.arrays import PackedBits
-from airfed.common.scenario.schema import FLOAT_BITS
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 SCALE_BITS = 32
 

@@ -9,7 +9,7 @@ from airfed.common.errors import BadInput
 from airfed.common.radio.channels import UplinkChannels
 from airfed.common.radio.file import read_uplink
 from airfed.common.radio.geometry import RicianLink, cell_links, place_devices
-from airfed.common.scenario.schema import Radio
+from airfed.common.scenario.sections.radio import Radio
 from airfed.common.seeding import stream
 from airfed.common.units import from_db, watts
 

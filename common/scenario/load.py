@@ -8,17 +8,19 @@ from typing import Any
 from pydantic import ValidationError
 
 from airfed.common.errors import BadInput, suggestion
-from airfed.common.scenario.schema import FLOAT_BITS, Scenario, flatten
+from airfed.common.scenario.schema import Scenario, flatten
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 FORMAT = 1
 PRESETS = Path(__file__).with_name("presets")
 DEFAULTS = Scenario().flat()
-SETTLED_BY_FILE = {
+SETTLED_BY_FILE: dict[str, dict[str, Any]] = {
     "radio.file": {"users": 8},
     "data.file": {"data.rx": 32, "data.tx": 128, "data.array": "imperfect"},
 }
 """For each file key, the keys that follow from it, with their values when there is no file."""
-TEXT_KEYS = {*SETTLED_BY_FILE, "data.variable", "data.axes"}
+PATH_KEYS = {name for name in DEFAULTS if name.endswith((".file", ".folder"))}
+TEXT_KEYS = {*PATH_KEYS, "data.variable", "data.axes"}
 
 
 def preset_names() -> list[str]:
@@ -84,7 +86,7 @@ def read_keys(path: Path) -> dict[str, Any]:
 
 
 def _anchor(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
-    for name in SETTLED_BY_FILE:
+    for name in PATH_KEYS:
         if isinstance(value := keys.get(name), str | Path):
             keys[name] = (folder / Path(value).expanduser()).resolve() if value else None
     return keys

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 import tomli_w
 
 from airfed.common.scenario.load import FORMAT
-from airfed.common.scenario.schema import Scenario, Section
+from airfed.common.scenario.schema import Scenario
+from airfed.common.scenario.sections.keys import Section
 
 
 def render(scenario: Scenario, *, unstated: Collection[str] = ()) -> str:

@@ -36,7 +36,7 @@ class LocalData(Protocol):
         """Includes "loss", on a scale where a model that knows nothing has 1 a sample."""
 
     def statistics(self) -> Arrays:
-        """Arrays that, summed over users, make the baselines that need everyone's data."""
+        """Arrays that, summed by name over users, make the baselines that need everyone's data."""
 
     def test(self, model: Any, untrained: Any, pooled: Arrays) -> Sums:
         """For the model and the baselines. `pooled` is the sum of all users' `statistics`."""

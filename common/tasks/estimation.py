@@ -2,8 +2,8 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,11 +12,12 @@ from torch import Tensor
 
 from airfed.common.arrays import Arrays, Complex, Index, Real
 from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.classical import KroneckerLmmse, covariance_sums, nomp
 from airfed.common.estimation.file import ChannelFile, divide
 from airfed.common.estimation.generator import GeometricChannels, sector_of
+from airfed.common.estimation.lmmse import covariance_sums, lmmse_variants
 from airfed.common.estimation.network import PathNetwork
-from airfed.common.estimation.pilots import error_ratios, observe
+from airfed.common.estimation.nomp import nomp
+from airfed.common.estimation.pilots import Estimator, error_ratios, least_squares, observe
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Description, Sums, add_sums
@@ -28,20 +29,23 @@ Channels = GeometricChannels | Complex
 VALIDATION_SAMPLES = 4
 COVARIANCE_SAMPLES = 2000
 CHUNK = 100
-LOADINGS = (0, 1e-4, 1e-3, 1e-2, 1e-1, 1)
 
 
 @dataclass(frozen=True)
 class UserChannels:
     """One user's channels. Pilots are made on demand, with fresh noise each time."""
 
-    scenario: Scenario
+    task: "EstimationTask"
     user: int
     training: Channels
     validation: Channels
     held_out: Channels
     true_array: LinearArray | None
     origin: str
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.task.scenario
 
     def describe(self) -> Description:
         from_file = isinstance(self.training, np.ndarray)
@@ -70,26 +74,29 @@ class UserChannels:
         return {"count": len(channels), "nmse": float(guarded), "loss": float(bare)}
 
     def statistics(self) -> Arrays:
-        return dict(zip(("rx", "tx"), self._covariances, strict=True))
+        rows = np.arange(min(self.training.shape[0], COVARIANCE_SAMPLES))
+        channels = _pick(self.training, rows, self._stream("covariance"))
+        return covariance_sums(channels, self.user, self.scenario.user_count)
 
     def test(self, model: PathNetwork, untrained: PathNetwork, pooled: Arrays) -> Sums:
-        estimators = {
+        snr = from_db(self.scenario.evaluation.snr_db)
+        estimators: dict[str, Estimator] = {
             "nmse": model.estimate,
-            "ls": lambda pilots, noise_var: pilots,
-            "lmmse": self._tuned_lmmse(pooled["rx"], pooled["tx"]),
-            "lmmse_per_user": self._tuned_lmmse(*self._covariances),
-            "nomp": nomp,
+            "ls": least_squares,
+            "lmmse": self._best(self.task.pooled_lmmse(pooled)),
+            "lmmse_per_user": self._best(lmmse_variants(self.statistics(), snr)),
             "untrained": untrained.estimate,
+            "nomp": nomp,
         }
         if self.true_array:
-            estimators["nomp_true_array"] = lambda *seen: nomp(*seen, self.true_array)
+            estimators["nomp_true_array"] = partial(nomp, tx=self.true_array)
         rng, count = self._stream("test"), self.scenario.evaluation.samples
         # Every held-out realization is used, and equally often.
         rows = np.tile(np.arange(held := self.held_out.shape[0]), max(1, count // held))
         sums = []
         for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
             channels = _pick(self.held_out, chunk, rng)
-            seen = observe(channels, from_db(self.scenario.evaluation.snr_db), rng)
+            seen = observe(channels, snr, rng)
             # Each realization counts once, however many noisy copies of it are scored.
             sums.append(
                 {
@@ -99,17 +106,13 @@ class UserChannels:
             )
         return add_sums(sums) | {"count": held}
 
-    @cached_property
-    def _covariances(self) -> tuple[Complex, Complex]:
-        rows = np.arange(min(self.training.shape[0], COVARIANCE_SAMPLES))
-        return covariance_sums(_pick(self.training, rows, self._stream("covariance")))
-
-    def _tuned_lmmse(self, rx: Complex, tx: Complex) -> Any:
-        """With the loading that does best on the validation data."""
-        lmmse = KroneckerLmmse.from_covariances(rx, tx)
-        channels, *seen = self._validation_set(4 * VALIDATION_SAMPLES)
-        loading = min(LOADINGS, key=lambda x: error_ratios(lmmse(*seen, x), channels).sum())
-        return lambda *seen: lmmse(*seen, loading)
+    def _best(self, candidates: list[Estimator]) -> Estimator:
+        """A baseline gets the variant that does best on the validation data."""
+        channels, pilots, noise_var = self._validation_set(4 * VALIDATION_SAMPLES)
+        return min(
+            candidates,
+            key=lambda estimate: error_ratios(estimate(pilots, noise_var), channels).sum(),
+        )
 
     def _validation_set(self, count: int) -> tuple[Complex, Complex, Real]:
         rng = self._stream("validation")
@@ -128,10 +131,11 @@ def _pick(channels: Channels, realizations: Index, rng: Generator) -> Complex:
 class EstimationTask:
     """Learn to estimate the downlink channel from the pilots."""
 
-    score_name = "nmse_db"
+    score_name: ClassVar[str] = "nmse_db"
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
+        self._pooled_lmmse: list[Estimator] = []
 
     @property
     def identically_distributed(self) -> bool:
@@ -158,6 +162,12 @@ class EstimationTask:
             "test_channels": int(count),
             "given": {"labels": "true channels", "noise_variance": "known"},
         }
+
+    def pooled_lmmse(self, pooled: Arrays) -> list[Estimator]:
+        """The filters from all users' covariances. They are built once for a process's users."""
+        if not self._pooled_lmmse:
+            self._pooled_lmmse = lmmse_variants(pooled, from_db(self.scenario.evaluation.snr_db))
+        return self._pooled_lmmse
 
     def _array(self, size: int) -> LinearArray:
         if self.scenario.data.array == "imperfect":
@@ -187,7 +197,7 @@ class EstimationTask:
             for purpose, size in sizes.items()
         )
         origin = f"simulated {data.rx}x{data.tx} channels, {data.array} array"
-        return UserChannels(scenario, user, training, validation, held_out, tx, origin)
+        return UserChannels(self, user, training, validation, held_out, tx, origin)
 
     @cached_property
     def _file(self) -> tuple[ChannelFile, list[Index]]:
@@ -201,4 +211,4 @@ class EstimationTask:
         training, validation, held_out = (
             array.distort(file.channels[rows]) for rows in divide(shares[user])
         )
-        return UserChannels(self.scenario, user, training, validation, held_out, None, file.reading)
+        return UserChannels(self, user, training, validation, held_out, None, file.reading)

@@ -1,1 +1,4 @@
-"""One module for each command. They import late, so that help and refusals come at once."""
+"""Each module here holds the command of its name.
+
+They import late, so that help and refusals come at once.
+"""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from airfed.common.errors import BadInput
-from airfed.lab.commands.shared import Json, out, print_json
+from airfed.lab.console import Json, out, print_json
 
 PAPER_DEVICES = 11
 
@@ -29,7 +29,7 @@ def allocate(
     """
     from airfed.common.radio.file import read_uplink
     from airfed.common.radio.medium import Medium
-    from airfed.common.scenario.schema import Radio
+    from airfed.common.scenario.sections.radio import Radio
     from airfed.lab.tables import plan_table
     from airfed.server import allocation
 

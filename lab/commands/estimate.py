@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from airfed.lab.commands.shared import Json, out, print_json
+from airfed.lab.console import Json, out, print_json
 
 
 def estimate(

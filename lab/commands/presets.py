@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from airfed.lab.commands.shared import out
+from airfed.lab.console import out
 
 
 def presets(

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from airfed.common.errors import BadInput
-from airfed.lab.commands.shared import Json, Settings, err, out, print_json
+from airfed.lab.console import Json, Settings, err, out, print_json
 
 
 def run(

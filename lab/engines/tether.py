@@ -41,7 +41,12 @@ def tethered(
 def keep(command: list[str]) -> int:
     released = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: released.set())
-    threading.Thread(target=lambda: (os.read(0, 1), released.set()), daemon=True).start()
+
+    def await_owner() -> None:
+        os.read(0, 1)
+        released.set()
+
+    threading.Thread(target=await_owner, daemon=True).start()
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
     # Remembered as they appear, because an orphan is no longer found among the children.
     family: set[psutil.Process] = set()

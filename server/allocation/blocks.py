@@ -43,17 +43,17 @@ def for_pairs(
 
 
 def alphabet(phase_bits: int) -> Complex:
-    return np.exp(2j * np.pi * np.arange(2**phase_bits) / 2**phase_bits)
+    entries: Complex = np.exp(2j * np.pi * np.arange(2**phase_bits) / 2**phase_bits)
+    return entries
 
 
 def project(reflection: Complex, phase_bits: int) -> Complex:
     """Each element at its nearest phase of that resolution; unchanged for 0 bits."""
     if not phase_bits:
         return reflection
-    levels = 2**phase_bits
-    return alphabet(phase_bits)[
-        np.rint(np.angle(reflection) / (2 * np.pi) * levels).astype(int) % levels
-    ]
+    turns = np.angle(reflection) / (2 * np.pi)
+    nearest: Index = np.rint(turns * 2**phase_bits).astype(int) % 2**phase_bits
+    return alphabet(phase_bits)[nearest]
 
 
 def discretize(problem: Problem, continuous: Solution, rotations: int = 8) -> Solution:

@@ -5,15 +5,16 @@ ones. Here a user's priority rises as its recent influence on the model falls be
 """
 
 import math
-import os
 
 import numpy as np
 
 from airfed.common.arrays import Arrays, Mask, Real
 
-MEMORY_ROUNDS = float(os.environ.get("X_MEM", 10))
-FAIRNESS = float(os.environ.get("X_FAIR", 2))
-MAX_PRIORITY = float(os.environ.get("X_CAP", 6))
+MEMORY_ROUNDS = 10
+FAIRNESS = 4
+"""A user with half another's influence gets 2 to this power times its priority."""
+MAX_PRIORITY = 10
+"""The cap keeps a very weak user from draining the others' power."""
 MIN_RELIABILITY = 0.1
 """A user below this, with all the power and the RIS to itself, would only add noise."""
 
@@ -31,11 +32,12 @@ class Coverage:
         lag = np.divide(
             lead, np.maximum(self._influence, floor), where=eligible, out=np.zeros(len(eligible))
         )
-        return lag**FAIRNESS
+        priority: Real = lag**FAIRNESS
+        return priority
 
     def record(self, reliability: Real, eligible: Mask) -> None:
         """Count a round. The standing of a user who could not be chosen is frozen."""
-        influence = reliability / math.sqrt(max(1, np.count_nonzero(reliability)))
+        influence = reliability / math.sqrt(np.count_nonzero(reliability) or 1)
         self._influence += eligible * (influence - self._influence) / MEMORY_ROUNDS
 
     def state(self) -> Arrays:

@@ -40,7 +40,7 @@ def _scan(problem: Problem, start: Complex) -> list[Solution]:
     if most > MOST_SIZES:
         sizes = np.unique(np.geomspace(1, most, MOST_SIZES).round().astype(int))
     solutions = []
-    for size in sizes:
+    for size in sizes.tolist():
         chosen = devices[np.argsort(-merit(gains, priority, size), kind="stable")[:size]]
         solution = for_pairs(problem, chosen, assign(amplitudes[chosen])[1], start, SCAN_TOLERANCE)
         solutions.append(solution)

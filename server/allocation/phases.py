@@ -12,16 +12,16 @@ from numba import njit
 from airfed.common.arrays import Complex, Real
 from airfed.server.allocation.power import AUDIBLE, fill
 
-FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+# No fastmath: with it, freshly compiled code and cached code differ in the last bit.
 
 
-@njit(cache=True, fastmath=FAST_MATH, inline="always")
+@njit(cache=True, inline="always")
 def _unit(z: complex) -> complex:
     size = math.sqrt(z.real * z.real + z.imag * z.imag)
     return complex(z.real / size, z.imag / size) if size > 0 else 1 + 0j
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def _receive(pair: Complex, setting: Complex, channel: Complex) -> float:
     """Write C v into `channel`, and return its energy."""
     gain = 0.0
@@ -34,7 +34,7 @@ def _receive(pair: Complex, setting: Complex, channel: Complex) -> float:
     return gain
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def _pull(pair: Complex, channel: Complex, weight: float, pull: Complex) -> None:
     """Add weight x C^H channel, the direction in which the pair's gain grows, to `pull`."""
     for j in range(pair.shape[0]):
@@ -43,7 +43,7 @@ def _pull(pair: Complex, channel: Complex, weight: float, pull: Complex) -> None
             pull[i] += pair[j, i].conjugate() * scaled
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def best_case_gains(direct: Complex, device_ris: Complex, ris_bs: Complex) -> Real:
     """Nearly the largest gain of each (device, band). `ris_bs` has a device axis, maybe of 1."""
     devices, bands, antennas = direct.shape
@@ -54,11 +54,16 @@ def best_case_gains(direct: Complex, device_ris: Complex, ris_bs: Complex) -> Re
     for k in range(devices):
         for m in range(bands):
             onward = ris_bs[k % len(ris_bs), m]
+            strongest, most = 0, -1.0
             for j in range(antennas):
+                pair[j, elements], channel[j] = direct[k, m, j], 0
+                energy = abs(direct[k, m, j]) ** 2
                 for i in range(elements):
-                    pair[j, i] = onward[j, i] * device_ris[k, m, i]
-                pair[j, elements] = direct[k, m, j]
-                channel[j] = 1
+                    pair[j, i] = z = onward[j, i] * device_ris[k, m, i]
+                    energy += z.real * z.real + z.imag * z.imag
+                if energy > most:
+                    strongest, most = j, energy
+            channel[strongest] = 1
             for _ in range(3):
                 for i in range(elements + 1):
                     setting[i] = 0
@@ -69,7 +74,7 @@ def best_case_gains(direct: Complex, device_ris: Complex, ris_bs: Complex) -> Re
     return gains
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def ascend(
     pairs: Complex, priority: Real, start: Complex, tolerance: float
 ) -> tuple[float, Real, Complex]:
@@ -81,7 +86,8 @@ def ascend(
     count, antennas, size = pairs.shape
     setting, trial, pull = start.copy(), start.copy(), np.zeros(size, np.complex128)
     channels, gains = np.empty((count, antennas), np.complex128), np.empty(count)
-    value, shares, inertia = -1.0, np.empty(count), 0.0
+    shares: Real = np.empty(count)
+    value, inertia = -1.0, 0.0
     for _ in range(300):
         for k in range(count):
             gains[k] = _receive(pairs[k], trial, channels[k])
@@ -106,7 +112,7 @@ def ascend(
     return value, shares, setting
 
 
-@njit(cache=True, fastmath=FAST_MATH)
+@njit(cache=True)
 def descend_discrete(
     pairs: Complex, priority: Real, start: Complex, alphabet: Complex
 ) -> tuple[float, Real, Complex]:

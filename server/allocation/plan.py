@@ -35,7 +35,8 @@ class Plan:
     def phases(self) -> Real:
         """(element,) radians from 0 to 2 pi; empty where the RIS is off."""
         reflection = self.solution.reflection
-        return np.angle(reflection[reflection != 0]) % (2 * np.pi)
+        phases: Real = np.angle(reflection[reflection != 0]) % (2 * np.pi)
+        return phases
 
     @cached_property
     def ber(self) -> Real:

@@ -16,7 +16,7 @@ from airfed.common.errors import Diverged, RunFailed
 from airfed.common.link import Link, Signal
 from airfed.common.messages import WEIGHTS, Broadcast, Order, records
 from airfed.common.scenario import Scenario
-from airfed.common.scenario.schema import FLOAT_BITS
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Sums, add_sums
 from airfed.server.checkpoint import nest, part_of

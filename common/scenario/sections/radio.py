@@ -1,0 +1,32 @@
+"""The `radio` and `allocation` tables."""
+
+from pathlib import Path
+
+from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
+
+
+class Radio(Section):
+    """The uplink's cell: a control radio of its own, apart from the array that is estimated."""
+
+    file: Path | None = key(None, "Uplink channels, in place of the simulated cell.")
+    power_dbm: Decibels = key(20.0, "Transmit power of all users together.")
+    noise_dbm: Decibels = key(-80.0, "Noise power on a subcarrier.")
+    band_hz: Number = key(180e3, "Width of a sub-band, which sets the symbol time.", gt=0)
+    setting: Whole = key(2, "1: all users near the RIS. 2: half of them far away.", ge=1, le=2)
+    bands: Whole = key(32, "Sub-bands of the simulated cell.", ge=1, le=4096)
+    antennas: Whole = key(5, "Receive antennas of the simulated cell.", ge=1, le=256)
+    elements: Whole = key(40, "RIS elements of the simulated cell; 0 for no RIS.", ge=0, le=4096)
+    correlation: Number = key(0.95, "Of the fading from round to round; 1 is static.", ge=0, le=1)
+    file_rician_db: Decibels | None = key(None, "Adds fading to a file, at this Rician factor.")
+    blocked: tuple[Whole, ...] = key((), "Users, counted from 0, whose links are blocked.")
+    blockage_db: Decibels = key(60.0, "The extra loss of a blocked user.")
+
+
+class Allocation(Section):
+    """The RIS, power and sub-band optimizer."""
+
+    solver: Choice[str] = key("fast", "fast, or the baselines random-ris and no-ris.")
+    phase_bits: Whole = key(0, "Resolution of the RIS phases; 0 for continuous.", ge=0, le=8)
+    coverage: bool | None = key(
+        None, "Serve every user. On unless the users' data are identically distributed."
+    )

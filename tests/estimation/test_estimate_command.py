@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from airfed.common.scenario import load_scenario
+from airfed.common.tasks import build_task
+from helpers import airfed, gaussian, nmse_db
+
+
+@pytest.fixture
+def pilots(tmp_path):
+    """A file of pilots at 20 dB from the quick preset's array, and the true channels."""
+    held_out = build_task(load_scenario("quick")).load(1).held_out
+    channels = 1e-5 * held_out[np.arange(25), np.zeros(25, int)]
+    noise_var = np.mean(np.abs(channels) ** 2, (1, 2)) / 100
+    noise = np.sqrt(noise_var)[:, None, None] * gaussian(np.random.default_rng(0), *channels.shape)
+    np.savez(tmp_path / "known.npz", pilots=channels + noise, noise_var=noise_var)
+    np.savez(tmp_path / "unknown.npz", pilots=channels + noise)
+    return channels
+
+
+@pytest.mark.parametrize("file", ["known.npz", "unknown.npz"])
+def test_a_trained_model_beats_least_squares(tmp_path, quick_run, pilots, file):
+    scores = {}
+    for name, way in {"model": ("--model", quick_run[0]), "ls": ("--method", "LS")}.items():
+        assert (
+            airfed("estimate", tmp_path / file, *way, "--out", tmp_path / f"{name}.npz").code == 0
+        )
+        scores[name] = nmse_db(np.load(tmp_path / f"{name}.npz")["channels"], pilots)
+    assert scores["ls"] == pytest.approx(-20, abs=0.2)
+    assert scores["model"] < -24
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "either --model"),
+        (["--method", "nompp"], "Did you mean nomp?"),
+        (["--method", "ls", "--noise-var", "-20"], "not decibels"),
+        (["--model", "nowhere"], "not the model of a finished"),
+    ],
+)
+def test_bad_options_write_nothing(tmp_path, pilots, options, cause):
+    outcome = airfed("estimate", tmp_path / "known.npz", *options, "--out", tmp_path / "out.npz")
+    assert (outcome.code, cause in outcome.err) == (2, True)
+    assert not (tmp_path / "out.npz").exists()
+
+
+def test_the_input_is_not_overwritten(tmp_path, pilots):
+    file = tmp_path / "known.npz"
+    assert airfed("estimate", file, "--method", "ls", "--out", file).code == 2
+    assert "pilots" in np.load(file)

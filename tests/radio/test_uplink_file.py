@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from airfed.common.errors import BadInput
+from airfed.common.radio.file import read_uplink
+from helpers import gaussian
+
+
+def links(antennas=5, elements=6):
+    rng = np.random.default_rng(0)
+    return {
+        "direct": gaussian(rng, 3, 4, antennas),
+        "device_ris": gaussian(rng, 3, 4, elements),
+        "ris_bs": gaussian(rng, 4, antennas, elements),
+    }
+
+
+def test_the_three_formats_of_the_factory_agree(data_dir):
+    names = ("uplink.npz", "uplink-v5.mat", "uplink-v73.mat")
+    first, *others = (read_uplink(data_dir / "factory-60ghz" / name)[0] for name in names)
+    for other in others:
+        assert np.array_equal(other.received(np.ones(40)), first.received(np.ones(40)))
+
+
+def test_matlabs_dropped_trailing_axes_come_back(tmp_path):
+    arrays = links(antennas=1, elements=1)
+    savemat(
+        tmp_path / "up.mat",
+        {name: array[:, :, 0].reshape(len(array), -1) for name, array in arrays.items()},
+    )
+    assert np.array_equal(read_uplink(tmp_path / "up.mat")[0].ris_bs, arrays["ris_bs"])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"direct": np.full((3, 4, 5), np.nan)}, "direct has 60 NaN"),
+        ({"ris_bs": np.ones((4, 6, 5))}, r"ris_bs is \(4, 6, 5\); it needs \(4, 5, 6\)"),
+        ({"device_ris": np.ones((2, 4, 6))}, "device_ris is"),
+        ({"direct": np.ones((3, 3, 4, 5)), "ris_bs": np.ones((3, 4, 5, 6))}, "3 devices or the 3"),
+        ({"direct": np.zeros((3, 4, 5)), "ris_bs": np.zeros((4, 5, 6))}, "every channel is zero"),
+    ],
+)
+def test_a_bad_file_is_named_with_the_cause(tmp_path, change, cause):
+    np.savez(tmp_path / "up.npz", **links() | change)
+    with pytest.raises(BadInput, match=rf"up\.npz.*{cause}"):
+        read_uplink(tmp_path / "up.npz")
