@@ -33,15 +33,14 @@ def solve_fast(problem: Problem, previous: Solution | None, rng: Generator) -> S
 def _scan(problem: Problem, start: Complex) -> list[Solution]:
     """For each number of senders, fit the pairs that would be best with the RIS to themselves."""
     amplitudes = problem.priority[:, None] * np.sqrt(problem.best_case)
-    devices, bands = assign(amplitudes)
-    gains, priority = problem.best_case[devices, bands], problem.priority[devices]
-    most = np.count_nonzero(priority * (gains > AUDIBLE))
+    gains, priority = problem.best_case.max(1), problem.priority
+    most = min(int(np.count_nonzero(priority * (gains > AUDIBLE))), problem.channels.bands)
     sizes = np.arange(1, most + 1)
     if most > MOST_SIZES:
         sizes = np.unique(np.geomspace(1, most, MOST_SIZES).round().astype(int))
     solutions = []
     for size in sizes.tolist():
-        chosen = devices[np.argsort(-merit(gains, priority, size), kind="stable")[:size]]
+        chosen = np.argsort(-merit(gains, priority, size), kind="stable")[:size]
         solution = for_pairs(problem, chosen, assign(amplitudes[chosen])[1], start, SCAN_TOLERANCE)
         solutions.append(solution)
         start = solution.reflection
