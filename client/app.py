@@ -1,25 +1,21 @@
 """The ClientApp that every engine runs."""
 
 import json
-import math
 from dataclasses import asdict
 
 import numpy as np
-from flwr.app import Context, Error, Message, MetricRecord, RecordDict
+from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
-from torch import nn
 
+from airfed.client import learning
 from airfed.client.device import devices_of
 from airfed.client.mods import downlink_mod, uplink_mod
 from airfed.client.setup import scenario_of, user_of
 from airfed.common import messages
 from airfed.common.errors import BadInput
-from airfed.common.messages import Greeting, Order, Setup, read, records, to_record
-from airfed.common.seeding import stream
-from airfed.common.tasks.base import Sums
+from airfed.common.messages import Greeting, Setup, read, records, to_record
 from airfed.common.version import VERSION
-from airfed.common.weights import gradient_of
 
 
 def explain_failures(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
@@ -51,40 +47,12 @@ def join(message: Message, context: Context) -> Message:
     return Message(records(Greeting(user, nodes, description)), reply_to=message)
 
 
-@app.train(mods=[downlink_mod, uplink_mod])
-def train(message: Message, context: Context) -> Message:
-    devices, model = devices_of(context), _model(message, context).train()
-    round_ = read(Order, message.content).round
-    rng = stream(devices.scenario.seed, "batch", user_of(context), round_)
-    gradient = gradient_of(devices.data(context).loss(model, rng), model)
-    content = RecordDict({messages.WEIGHTS: to_record({"gradient": gradient})})
-    return Message(content, reply_to=message)
-
-
-@app.evaluate(mods=[downlink_mod])
-def validate(message: Message, context: Context) -> Message:
-    model = _model(message, context).eval()
-    return _scored(devices_of(context).data(context).validate(model), message)
-
-
 @app.query("statistics")
 def statistics(message: Message, context: Context) -> Message:
     arrays = devices_of(context).data(context).statistics()
     return Message(RecordDict({messages.POOLED: to_record(arrays)}), reply_to=message)
 
 
-@app.evaluate("test", mods=[downlink_mod])
-def test(message: Message, context: Context) -> Message:
-    devices, pooled = devices_of(context), messages.from_record(message.content[messages.POOLED])
-    models = _model(message, context).eval(), devices.untrained(context).eval()
-    return _scored(devices.data(context).test(*models, pooled), message)
-
-
-def _model(message: Message, context: Context) -> nn.Module:
-    return devices_of(context).model(context, messages.flatten(message.content[messages.WEIGHTS]))
-
-
-def _scored(sums: Sums, message: Message) -> Message:
-    if not all(map(math.isfinite, sums.values())):
-        raise FloatingPointError("a score is not finite")
-    return Message(RecordDict({messages.SUMS: MetricRecord(dict(sums))}), reply_to=message)
+app.train(mods=[downlink_mod, uplink_mod])(learning.train)
+app.evaluate(mods=[downlink_mod])(learning.validate)
+app.evaluate("test", mods=[downlink_mod])(learning.test)

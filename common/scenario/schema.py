@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.scenario.sections.estimation import Data, Evaluation, Model
+from airfed.common.scenario.sections.faults import Faults
 from airfed.common.scenario.sections.keys import Choice, Section, Whole, key
-from airfed.common.scenario.sections.radio import Allocation, Radio
-from airfed.common.scenario.sections.training import Faults, Training
+from airfed.common.scenario.sections.radio import Radio
+from airfed.common.scenario.sections.training import Training
 from airfed.common.scenario.sections.uplink import Uplink
 
 

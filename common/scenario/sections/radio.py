@@ -1,8 +1,8 @@
-"""The `radio` and `allocation` tables."""
+"""The `radio` table."""
 
 from pathlib import Path
 
-from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
+from airfed.common.scenario.sections.keys import Decibels, Number, Section, Whole, key
 
 
 class Radio(Section):
@@ -20,13 +20,3 @@ class Radio(Section):
     file_rician_db: Decibels | None = key(None, "Adds fading to a file, at this Rician factor.")
     blocked: tuple[Whole, ...] = key((), "Users, counted from 0, whose links are blocked.")
     blockage_db: Decibels = key(60.0, "The extra loss of a blocked user.")
-
-
-class Allocation(Section):
-    """The RIS, power and sub-band optimizer."""
-
-    solver: Choice[str] = key("fast", "fast, or the baselines random-ris and no-ris.")
-    phase_bits: Whole = key(0, "Resolution of the RIS phases; 0 for continuous.", ge=0, le=8)
-    coverage: bool | None = key(
-        None, "Serve every user. On unless the users' data are identically distributed."
-    )

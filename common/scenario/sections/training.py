@@ -1,4 +1,4 @@
-"""The `training` and `faults` tables."""
+"""The `training` table."""
 
 from typing import Literal
 
@@ -14,12 +14,3 @@ class Training(Section):
     optimizer: Choice[Literal["adam", "sgd"]] = key("adam", "For averaging: adam or sgd.")
     momentum: Number = key(0.9, "For averaging: momentum, or Adam's first decay rate.", ge=0, lt=1)
     clip_norm: Number = key(1.0, "A longer gradient is shortened to this; 0 for never.", ge=0)
-
-
-class Faults(Section):
-    """How long the server waits, and for how many."""
-
-    quorum: Number = key(0.5, "The share of users that must answer in a round.", gt=0, le=1)
-    join_s: Number = key(300.0, "The wait for all users at the start.", gt=0, le=1e6)
-    round_s: Number = key(60.0, "The wait for replies in a round.", gt=0, le=1e6)
-    score_s: Number = key(1800.0, "The wait for scores.", gt=0, le=1e6)
