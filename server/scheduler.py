@@ -64,7 +64,8 @@ class RadioScheduler(Scheduler):
             self._medium.estimate(),
             from_db(radio.power_dbm - radio.noise_dbm),
             np.ones(scenario.user_count),
-            scenario.allocation.phase_bits,
+            scenario.allocation,
+            radio.power_dbm,
         )
         reachable = erf(np.sqrt(problem.best_case.max(1))) >= MIN_RELIABILITY
         self._eligible = np.isin(np.arange(scenario.user_count), list(present))

@@ -34,8 +34,8 @@ def allocate(
     `power_dbm` is that of all devices together, and `phase_bits` is 0 for continuous phases.
     """
     budget = {"radio.power_dbm": power_dbm, "radio.noise_dbm": noise_dbm}
-    validate_keys(budget | {"allocation.phase_bits": phase_bits, "seed": seed})
+    scenario = validate_keys(budget | {"allocation.phase_bits": phase_bits, "seed": seed})
     snr = from_db(power_dbm - noise_dbm)
-    problem = Problem(channels, snr, np.ones(channels.devices), phase_bits)
+    problem = Problem(channels, snr, np.ones(channels.devices), scenario.allocation, power_dbm)
     solution = SOLVERS[solver](problem, None, stream(seed, "allocation"))
     return Plan(problem, solution, watts(power_dbm))

@@ -9,7 +9,7 @@ from airfed.server.allocation.problem import Problem, Solution
 
 def solve_random_ris(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
     reflection = np.exp(2j * np.pi * rng.random(problem.channels.elements))
-    return for_reflection(problem, project(reflection, problem.phase_bits))
+    return for_reflection(problem, project(reflection, problem.settings.phase_bits))
 
 
 def solve_no_ris(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:

@@ -58,7 +58,7 @@ def project(reflection: Complex, phase_bits: int) -> Complex:
 
 def discretize(problem: Problem, continuous: Solution, rotations: int = 8) -> Solution:
     """Round several common rotations of a solution, and improve each element by element."""
-    devices, bands, bits = continuous.devices, continuous.bands, problem.phase_bits
+    devices, bands, bits = continuous.devices, continuous.bands, problem.settings.phase_bits
     pairs, priority = problem.pairs(devices, bands), problem.priority[devices]
     candidates = []
     for turn in np.exp(2j * np.pi * np.arange(rotations) / rotations):

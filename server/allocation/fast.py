@@ -27,7 +27,7 @@ def solve_fast(problem: Problem, previous: Solution | None, rng: Generator) -> S
     else:
         polished = [_polish(problem, solution, TOLERANCE) for solution in scanned[:3]]
     best = min(polished, key=by_objective)
-    return discretize(problem, best) if problem.phase_bits else best
+    return discretize(problem, best) if problem.settings.phase_bits else best
 
 
 def _scan(problem: Problem, start: Complex) -> list[Solution]:

@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from airfed.common.arrays import Arrays, Complex, Index, Real, power
 from airfed.common.radio import UplinkChannels
+from airfed.common.scenario.sections.allocation import Allocation
 from airfed.server.allocation.phases import best_case_gains
 
 
@@ -28,7 +29,9 @@ class Problem:
     """Total power over noise power."""
     priority: Real
     """(device,); a device with 0 is never chosen."""
-    phase_bits: int = 0
+    settings: Allocation
+    power_dbm: float
+    """The total power, against which the devices' own caps are set."""
 
     def with_priority(self, priority: Real) -> Self:
         """The same channels, and all that has been computed from them, under other priorities."""
