@@ -1,5 +1,7 @@
 """The RIS, power and sub-band optimizer."""
 
+import pkgutil
+
 import numpy as np
 
 from airfed.common.radio import UplinkChannels
@@ -7,17 +9,35 @@ from airfed.common.registry import Registry
 from airfed.common.scenario.load import validate_keys
 from airfed.common.seeding import stream
 from airfed.common.units import from_db, watts
-from airfed.server.allocation.baselines import solve_no_ris, solve_random_ris
+from airfed.server.allocation.aircomp import solve_aircomp_sca
+from airfed.server.allocation.baselines import solve_no_ris, solve_ofdma, solve_random_ris
 from airfed.server.allocation.fast import solve_fast
 from airfed.server.allocation.plan import Plan
 from airfed.server.allocation.problem import Problem, Solver
 
-__all__ = ["SOLVERS", "Plan", "allocate"]
+__all__ = ["OVER_THE_AIR", "SOLVERS", "Plan", "allocate"]
+
+
+def _in_cvxpy(name: str) -> Solver:
+    """CVXPY takes a second to import, so only the solvers written in it do that."""
+    return lambda *arguments: pkgutil.resolve_name(f"{__name__}.{name}")(*arguments)
+
 
 SOLVERS = Registry[Solver](
     "allocation.solver",
-    {"fast": solve_fast, "random-ris": solve_random_ris, "no-ris": solve_no_ris},
+    {
+        "fast": solve_fast,
+        "paper": _in_cvxpy("paper:solve_paper"),
+        "random-ris": solve_random_ris,
+        "no-ris": solve_no_ris,
+        "ofdma": solve_ofdma,
+        "aircomp-dc-no-ris": _in_cvxpy("aircomp_dc:solve_aircomp_dc_no_ris"),
+        "aircomp-dc": _in_cvxpy("aircomp_dc:solve_aircomp_dc"),
+        "aircomp-sca": solve_aircomp_sca,
+    },
 )
+OVER_THE_AIR = frozenset({"aircomp-dc-no-ris", "aircomp-dc", "aircomp-sca"})
+"""The solvers whose senders share one sub-band, and are received as a sum."""
 
 
 def allocate(

@@ -1,6 +1,7 @@
 """The steps that solvers alternate: all but the phases, and the phases with the powers."""
 
 import numpy as np
+from numpy.random import Generator
 from scipy.optimize import linear_sum_assignment
 from scipy.special import erf
 
@@ -40,6 +41,16 @@ def for_pairs(
     value, shares, setting = ascend(pairs, priority, np.append(start, 1), tolerance)
     reflection = setting[:-1] * setting[-1].conjugate()
     return Solution(devices, bands, shares, reflection, objective(len(devices), value))
+
+
+def common_snr(gains: Real, caps: Real) -> float:
+    """The largest SNR that all these senders can have at once."""
+    return float(min(1 / np.sum(1 / gains), np.min(caps * gains)))
+
+
+def random_reflection(problem: Problem, rng: Generator) -> Complex:
+    reflection: Complex = np.exp(2j * np.pi * rng.random(problem.channels.elements))
+    return reflection
 
 
 def alphabet(phase_bits: int) -> Complex:

@@ -22,6 +22,13 @@ def _unit(z: complex) -> complex:
 
 
 @njit(cache=True)
+def turn_towards(pull: Complex, inertia: float, setting: Complex, turned: Complex) -> None:
+    """Write the unit-modulus vector nearest to conj(pull) + inertia x setting into `turned`."""
+    for i in range(len(setting)):
+        turned[i] = _unit(pull[i].conjugate() + inertia * setting[i])
+
+
+@njit(cache=True)
 def _receive(pair: Complex, setting: Complex, channel: Complex) -> float:
     """Write C v into `channel`, and return its energy."""
     gain = 0.0

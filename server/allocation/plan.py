@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import erfc
 
-from airfed.common.arrays import Index, Real, power
+from airfed.common.arrays import Complex, Index, Real
 from airfed.server.allocation.bound import lower_bound
 from airfed.server.allocation.problem import Problem, Solution
 
@@ -38,13 +38,27 @@ class Plan:
         phases: Real = np.angle(reflection[reflection != 0]) % (2 * np.pi)
         return phases
 
+    @property
+    def beam(self) -> Complex:
+        """(antenna,) the receive beam of over-the-air computation; empty for other solvers."""
+        return self.solution.beam
+
     @cached_property
+    def snr(self) -> Real:
+        """(device,) on the channels that the solver saw; 0 for an idle device.
+
+        Over the air it is that of one sender's term in the sum, behind the beam.
+        """
+        chosen = self.solution
+        gains = self.problem.sender_gains(
+            chosen.devices, chosen.bands, chosen.reflection, self.beam
+        )
+        return self._by_device(chosen.shares * gains)
+
+    @property
     def ber(self) -> Real:
-        """(device,) of BPSK on the channels that the solver saw; 0.5 for an idle device."""
-        solution = self.solution
-        pairs = self.problem.pairs(solution.devices, solution.bands)
-        gains = power(pairs @ np.append(solution.reflection, 1)).sum(-1)
-        return 0.5 * erfc(np.sqrt(self._by_device(solution.shares * gains)))
+        """(device,) of BPSK at `snr`; 0.5 for an idle device."""
+        return 0.5 * erfc(np.sqrt(self.snr))
 
     @property
     def objective(self) -> float:

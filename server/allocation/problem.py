@@ -3,17 +3,21 @@
 import math
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import erf
 
 from airfed.common.arrays import Arrays, Complex, Index, Real, power
 from airfed.common.radio import UplinkChannels
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.server.allocation.phases import best_case_gains
+from airfed.server.allocation.power import AUDIBLE
+
+NO_BEAM: Complex = np.empty(0, complex)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,37 @@ class Problem:
         """`UplinkChannels.pairs`, scaled so that |C v|^2 is the SNR at the whole power."""
         return self.channels.pairs(devices, bands) * math.sqrt(self.snr)
 
+    def sender_gains(
+        self, devices: Index, bands: Index, reflection: Complex, beam: Complex
+    ) -> Real:
+        """Each pair's SNR at the whole power, behind `beam` or else its own matched one."""
+        channels = self.pairs(devices, bands) @ np.append(reflection, 1)
+        gains: Real = power(channels @ beam.conj()) if len(beam) else power(channels).sum(-1)
+        return gains
+
+    def scored(
+        self,
+        devices: Index,
+        bands: Index,
+        shares: Real,
+        reflection: Complex,
+        beam: Complex = NO_BEAM,
+    ) -> "Solution":
+        """These choices with their exact objective."""
+        snr = shares * self.sender_gains(devices, bands, reflection, beam)
+        value = objective(len(devices), float(self.priority[devices] @ erf(np.sqrt(snr))))
+        return Solution(devices, bands, shares, reflection, value, beam)
+
+    @property
+    def able(self) -> Index:
+        """The devices that may be chosen, and can be heard."""
+        return np.flatnonzero((self.priority > 0) & (self.best_case.max(1) > AUDIBLE))
+
+    @cached_property
+    def caps(self) -> Real:
+        """(device,) the largest share of the power that each may take."""
+        return np.ones(self.channels.devices)
+
     @cached_property
     def best_case(self) -> Real:
         """(device, band) SNRs that each pair reaches with all the power and the RIS to itself."""
@@ -66,6 +101,8 @@ class Solution:
     reflection: Complex
     """(element,) of unit modulus, or zero where the RIS is off."""
     objective: float
+    beam: Complex = field(default_factory=lambda: NO_BEAM)
+    """(antenna,) the receive beam f of unit norm where the senders share a sub-band; else empty."""
 
     def state(self) -> Arrays:
         return {name: np.asarray(value) for name, value in vars(self).items()}
