@@ -1,17 +1,18 @@
 """A user's data and model, kept in memory between messages."""
 
 from functools import lru_cache
+from typing import cast
 
 from flwr.app import Context
 from torch import nn
 
 from airfed.client.setup import scenario_of, user_of
-from airfed.common.arrays import Real
+from airfed.common.arrays import Arrays, Real
 from airfed.common.scenario import Scenario
 from airfed.common.tasks import build_task, initial_model
-from airfed.common.tasks.base import LocalData
+from airfed.common.tasks.base import LocalData, Prepared
 from airfed.common.threads import use_one_thread
-from airfed.common.weights import set_weights
+from airfed.common.weights import set_buffers, set_weights
 
 
 class Devices:
@@ -35,11 +36,16 @@ class Devices:
     def untrained(self, context: Context) -> nn.Module:
         return initial_model(self.task, self.data(context).describe().shape, self.scenario.seed)
 
-    def model(self, context: Context, weights: Real) -> nn.Module:
+    def model(self, context: Context, weights: Real, buffers: Arrays) -> nn.Module:
         if self._model is None:
             self._model = self.untrained(context)
         set_weights(self._model, weights)
+        set_buffers(self._model, buffers)
         return self._model
+
+    def prior(self, context: Context) -> Arrays:
+        """The user's share in what the task prepares its model with."""
+        return cast(Prepared, self.data(context)).prior()
 
 
 def devices_of(context: Context) -> Devices:

@@ -2,25 +2,44 @@
 
 import math
 
+import numpy as np
 from flwr.app import Context, Message, MetricRecord, RecordDict
 from torch import nn
 
 from airfed.client.device import devices_of
 from airfed.client.setup import user_of
 from airfed.common import messages
-from airfed.common.messages import Order, read, to_record
+from airfed.common.arrays import Real
+from airfed.common.messages import Order, Report, read, records, to_record
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Sums
-from airfed.common.weights import gradient_of
+from airfed.common.weights import (
+    get_buffers,
+    get_weights,
+    gradient_of,
+    seeded_torch,
+    set_weights,
+    shared_mask,
+)
 
 
 def train(message: Message, context: Context) -> Message:
-    devices, model = devices_of(context), _model(message, context).train()
-    round_ = read(Order, message.content).round
-    rng = stream(devices.scenario.seed, "batch", user_of(context), round_)
-    gradient = gradient_of(devices.data(context).loss(model, rng), model)
+    model, order = _model(message, context), read(Order, message.content)
+    before = get_buffers(model)
+    gradient, _ = _gradient(model, context, order)
     content = RecordDict({messages.WEIGHTS: to_record({"gradient": gradient})})
+    after = get_buffers(model)
+    if changed := {
+        name: new for name, new in after.items() if not np.array_equal(new, before[name])
+    }:
+        content[messages.BUFFERS] = to_record(changed)
     return Message(content, reply_to=message)
+
+
+def report(message: Message, context: Context) -> Message:
+    gradient, loss = _gradient(_model(message, context), context, read(Order, message.content))
+    scalars = np.linalg.norm(gradient), gradient.mean(), gradient.std(), loss
+    return Message(records(Report(*map(float, scalars))), reply_to=message)
 
 
 def validate(message: Message, context: Context) -> Message:
@@ -35,7 +54,27 @@ def test(message: Message, context: Context) -> Message:
 
 
 def _model(message: Message, context: Context) -> nn.Module:
-    return devices_of(context).model(context, messages.flatten(message.content[messages.WEIGHTS]))
+    weights = messages.flatten(message.content[messages.WEIGHTS])
+    buffers = messages.from_record(message.content[messages.BUFFERS])
+    return devices_of(context).model(context, weights, buffers)
+
+
+def _gradient(model: nn.Module, context: Context, order: Order) -> tuple[Real, float]:
+    """The mean gradient over the round's local steps, and the first step's loss."""
+    devices = devices_of(context)
+    seed, training = devices.scenario.seed, devices.scenario.training
+    rng = stream(seed, "batch", user_of(context), order.round)
+    mask = shared_mask(model.train(), seed, order.round)
+    gradients: list[Real] = []
+    losses = []
+    with seeded_torch(rng.spawn(1)[0]):
+        for _ in range(training.local_steps):
+            if gradients:
+                set_weights(model, get_weights(model) - training.local_step * gradients[-1])
+            losses.append(devices.data(context).loss(model, rng))
+            gradients.append(gradient_of(losses[-1], model, training.noise_penalty))
+    gradient = sum(gradients[1:], gradients[0]) / len(gradients)
+    return gradient[mask] if order.masked else gradient, losses[0].item()
 
 
 def _scored(sums: Sums, message: Message) -> Message:

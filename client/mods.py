@@ -6,29 +6,47 @@ from flwr.clientapp.typing import ClientAppCallable
 
 from airfed.client.setup import scenario_of, user_of
 from airfed.common import messages
-from airfed.common.link import Link, LinkState
-from airfed.common.messages import WEIGHTS, Broadcast, Order, Update, flatten, read, records
+from airfed.common.arrays import Real
+from airfed.common.link import Link, LinkState, Signal
+from airfed.common.messages import (
+    BUFFERS,
+    MEMORY,
+    WEIGHTS,
+    Broadcast,
+    Order,
+    Update,
+    flatten,
+    read,
+    records,
+    to_record,
+    unflatten,
+)
 from airfed.common.seeding import stream
 
 
 def downlink_mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
-    """Bring the replica up to date, and hand it to the handler as `content["arrays"]`.
+    """Bring the replica up to date, and hand it to the handler as `arrays` and `buffers`.
 
     The replica is stamped with its number of steps, so a repeated message changes nothing.
     """
-    state, broadcast = context.state, read(Broadcast, message.content)
+    state, content, broadcast = context.state, message.content, read(Broadcast, message.content)
     held = read(Broadcast, state).steps if WEIGHTS in state else None
-    if WEIGHTS in message.content and "Setup" in state:
-        state[WEIGHTS] = message.content[WEIGHTS]
+    if WEIGHTS in content and "Setup" in state:
+        state[WEIGHTS] = content[WEIGHTS]
     elif broadcast.vote is not None and held == broadcast.steps - 1:
-        state[WEIGHTS] = messages.unflatten(
-            broadcast.apply(flatten(state[WEIGHTS])), state[WEIGHTS]
-        )
+        state[WEIGHTS] = unflatten(broadcast.apply(flatten(state[WEIGHTS])), state[WEIGHTS])
     elif held != broadcast.steps:
         return Message(Error(messages.STALE, "it has lost its copy of the model"), reply_to=message)
+    for name in {BUFFERS, MEMORY} & content.keys():
+        state.setdefault(name, to_record({})).update(content[name])  # type: ignore[arg-type]
     state.update(records(Broadcast(broadcast.steps)))
-    message.content[WEIGHTS] = state[WEIGHTS]
-    return call_next(message, context)
+    content[WEIGHTS], content[BUFFERS] = state[WEIGHTS], state[BUFFERS]
+
+    reply = call_next(message, context)
+    saving = message.metadata.message_type == messages.VALIDATE
+    if saving and MEMORY in state and reply.has_content():
+        reply.content[MEMORY] = to_record({"after": messages.from_record(state[MEMORY])["after"]})
+    return reply
 
 
 def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
@@ -36,19 +54,47 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
 
     The handler is not called in a round in which the device is not to send.
     """
-    order = read(Order, message.content)
-    if order.amplitude is None:
+    order, scenario = read(Order, message.content), scenario_of(context)
+    if order.link is None:
         return Message(RecordDict(), reply_to=message)
+    if not scenario.downlink.exact:
+        _corrupt_weights(message.content, context, order.round)
     reply = call_next(message, context)
     if reply.has_error():
         return reply
-    gradient, scenario = flatten(reply.content.pop(WEIGHTS)), scenario_of(context)
+    gradient = flatten(reply.content.pop(WEIGHTS))
     norm = float(np.linalg.norm(gradient.astype(float)))
     if not np.isfinite(norm):
         return Message(Error(messages.NOT_FINITE, "its gradient is not finite"), reply_to=message)
     if 0 < scenario.training.clip_norm < norm:
         gradient *= scenario.training.clip_norm / norm
-    rng = stream(scenario.seed, "uplink", user_of(context), order.round)
-    signal = Link.from_settings(scenario.uplink).send(gradient, LinkState(order.amplitude), rng)
+    signal = _send(gradient, context, order.round, LinkState(*order.link))
     reply.content.update(records(Update.of(signal, order.round)))
     return reply
+
+
+def _corrupt_weights(content: RecordDict, context: Context, round_: int) -> None:
+    """The handler gets a copy that has crossed the downlink. The replica stays whole."""
+    scenario = scenario_of(context)
+    link = Link.from_settings(scenario.downlink.as_link(scenario.uplink))
+    rng = stream(scenario.seed, "downlink", user_of(context), round_)
+    seen = link.encoder.decode(link.send(flatten(content[WEIGHTS]), LinkState(), rng))
+    content[WEIGHTS] = unflatten(seen.astype(np.float32), content[WEIGHTS])
+
+
+def _send(gradient: Real, context: Context, round_: int, state: LinkState) -> Signal:
+    scenario = scenario_of(context)
+    link = Link.from_settings(scenario.uplink)
+    rng = stream(scenario.seed, "uplink", user_of(context), round_)
+    if not scenario.uplink.error_feedback:
+        return link.send(gradient, state, rng)
+    # What was carried into this round is kept, so that a repeated round gives the same reply.
+    memory = messages.from_record(context.state.get(MEMORY, {}))
+    carried = memory.get("before" if memory.get("round") == round_ else "after", 0 * gradient)
+    signal = link.encoder.encode(wanted := gradient + carried, rng)
+    sent = link.encoder.decode(signal)
+    if signal.width == 1:
+        sent = sent * np.mean(sent * wanted)
+    lost = (wanted - sent).astype(np.float32)
+    context.state[MEMORY] = to_record({"round": np.array(round_), "before": carried, "after": lost})
+    return link.channel.transmit(signal, state, rng)

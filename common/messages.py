@@ -3,9 +3,10 @@
 | Message | Goes down | Comes back |
 |---|---|---|
 | JOIN | `Setup` | `Greeting` |
-| TRAIN | `Broadcast`, `Order` | `Signal` if the user was told to send |
-| VALIDATE | `Broadcast` | sums |
-| STATISTICS | nothing | arrays |
+| TRAIN | `Broadcast`, `Order` | `Update` and changed buffers, if told to send |
+| REPORT | `Broadcast`, `Order` | `Report` |
+| VALIDATE | `Broadcast` | sums, and any error feedback, for the checkpoint |
+| PRIOR, STATISTICS | nothing | arrays |
 | TEST | `Broadcast`, pooled arrays | sums |
 """
 
@@ -25,12 +26,17 @@ from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 JOIN = "query.join"
 TRAIN = "train"
+REPORT = "train.report"
 VALIDATE = "evaluate"
+PRIOR = "query.prior"
 STATISTICS = "query.statistics"
 TEST = "evaluate.test"
 
 WEIGHTS = "arrays"
 """The record that holds the model on the way to a handler, and its gradient on the way back."""
+BUFFERS = "buffers"
+"""The model's arrays that are averaged, and never signed, noised or stepped."""
+MEMORY = "memory"
 POOLED = "pooled"
 SUMS = "sums"
 
@@ -81,8 +87,21 @@ class Broadcast:
 @dataclass(frozen=True)
 class Order:
     round: int
-    amplitude: float | None
-    """Of the device's link; None if it is not to send."""
+    link: list[float] | None = None
+    """The fields of the device's `LinkState`; None if it is not to send."""
+    masked: bool = False
+    """Whether to send only the entries that the model's shared mask keeps."""
+
+
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(frozen=True)
+class Report:
+    """On the gradient that a device would send in this round."""
+
+    norm: float
+    mean: float
+    deviation: float
+    loss: float
 
 
 @with_config(ConfigDict(allow_inf_nan=False))
@@ -92,13 +111,15 @@ class Update:
 
     round: int
     payload: bytes
-    scale: float | None
-    erased: bytes | None
+    scale: float | None = None
+    erased: bytes | None = None
+    offset: float | None = None
+    soft: bytes | None = None
 
     @classmethod
     def of(cls, signal: Signal, round_: int) -> "Update":
-        erased = None if signal.erased is None else signal.erased.tobytes()
-        return cls(round_, signal.payload.tobytes(), signal.scale, erased)
+        erased, soft = (None if x is None else x.tobytes() for x in (signal.erased, signal.soft))
+        return cls(round_, signal.payload.tobytes(), signal.scale, erased, signal.offset, soft)
 
     def signal(self, size: int, width: int) -> Signal:
         """Raises ValueError unless this holds `size` entries of `width` bits."""
@@ -108,7 +129,12 @@ class Update:
             raise ValueError(f"an erasure mask of {len(self.erased)} bytes")
         payload = np.frombuffer(self.payload, np.float32 if width == FLOAT_BITS else np.uint8)
         erased = None if self.erased is None else np.frombuffer(self.erased, np.uint8)
-        return Signal(size, width, payload, self.scale, erased)
+        soft = None if self.soft is None else np.frombuffer(self.soft, np.float32)
+        if soft is not None and not (width == 1 and len(soft) == size and abs(soft).max() < 1e6):
+            raise ValueError("soft values of the wrong number or size")
+        if abs(self.offset or 0) > 1e12:
+            raise ValueError("an absurdly large offset")
+        return Signal(size, width, payload, self.scale, self.offset, erased, soft)
 
 
 def records(*parts: Any) -> RecordDict:
@@ -127,8 +153,7 @@ def read(kind: type[Record], content: RecordDict) -> Record:
     """The reverse of `records`. Raises ValueError if the record is absent or malformed."""
     if kind.__name__ not in content:
         raise ValueError(f"no {kind.__name__} record")
-    absent = dict.fromkeys(kind.__annotations__)
-    part: Record = _adapter(cast(type, kind)).validate_python(absent | dict(content[kind.__name__]))
+    part: Record = _adapter(cast(type, kind)).validate_python(dict(content[kind.__name__]))
     return part
 
 

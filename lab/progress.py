@@ -25,13 +25,11 @@ def latest(metrics_file: Path) -> tuple[int, str]:
     except FileNotFoundError:
         return 0, ""
     rows = list(csv.DictReader([header, *lines]))
-    scores = [
-        f"{name.replace('_', ' ')} {float(value):.4g}"
-        for row in rows
-        for name, value in row.items()
-        if name.startswith("validation_") and value
-    ]
-    return int(rows[-1]["round"]) if rows else 0, scores[-1] if scores else ""
+    if not rows:
+        return 0, ""
+    name = next(name for name in rows[0] if name.startswith("validation_"))
+    scores = [f"{name} {float(row[name]):.4g}" for row in rows if row[name]]
+    return int(rows[-1]["round"]), scores[-1] if scores else ""
 
 
 @contextmanager

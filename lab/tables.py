@@ -19,6 +19,8 @@ COSTS = {
     "uplink_bits": "Uplink bits",
     "uplink_symbols": "Uplink analog symbols",
     "downlink_bits": "Downlink bits",
+    "downlink_symbols": "Downlink analog symbols",
+    "buffer_bits": "Bits of buffers, both ways",
     "airtime_s": "Uplink airtime, s",
     "energy_j": "Transmit energy, J",
     "seconds_per_round": "Seconds a round",
@@ -39,14 +41,31 @@ def table(*headings: str) -> Table:
     return made
 
 
+def _results(summary: dict[str, Any]) -> Table:
+    if "nmse_db" in summary:
+        tested, heading = (
+            f"{summary['test_channels']} unseen channels",
+            f"NMSE at {summary['snr_db']:g} dB SNR",
+        )
+        score, form = summary["nmse_db"], "{:.1f} dB"
+    elif "accuracy" in summary:
+        tested, heading, score, form = "the test set", "Accuracy", summary["accuracy"], "{:.1%}"
+    else:
+        tested, heading, score, form = (
+            "the test set",
+            summary["score_name"],
+            summary[summary["score_name"]],
+            "{:.4g}",
+        )
+    results = table(f"On {tested}", heading)
+    results.add_row("airfed", form.format(score), style="bold")
+    for name, score in summary.get("baselines", {}).items():
+        results.add_row(BASELINES.get(name, name), form.format(score))
+    return results
+
+
 def closing_tables(summary: dict[str, Any]) -> Iterator[RenderableType]:
-    results = table(
-        f"On {summary['test_channels']} unseen channels", f"NMSE at {summary['snr_db']:g} dB SNR"
-    )
-    results.add_row("airfed", f"{summary['nmse_db']:.1f} dB", style="bold")
-    for name, score in summary["baselines"].items():
-        results.add_row(BASELINES.get(name, name), f"{score:.1f} dB")
-    yield results
+    yield _results(summary)
 
     columns = {key: column for key, column in BY_USER.items() if key in summary}
     if (count := len(summary["participation"])) <= MOST_ROWS:

@@ -1,112 +1,139 @@
 """Each round's access to the uplink: the medium moves on, and the optimizer is asked."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import erf
 
-from airfed.common.arrays import Arrays, Mask, Real
+from airfed.common.arrays import Arrays, Real
+from airfed.common.errors import BadInput
 from airfed.common.link import LinkState
+from airfed.common.link.channels import Channel
+from airfed.common.one_cell import base_station_array
+from airfed.common.radio.geometry import BASE_STATION_M, RIS_M
 from airfed.common.radio.medium import Medium
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
-from airfed.common.units import from_db, watts
-from airfed.server.allocation import SOLVERS, Plan
-from airfed.server.allocation.coverage import MIN_RELIABILITY, Coverage
+from airfed.common.units import watts
+from airfed.server.allocation import OVER_THE_AIR, SOLVERS, Plan
 from airfed.server.allocation.problem import Problem, Solution
 from airfed.server.checkpoint import nest, part_of
+from airfed.server.policies import Policy, View, priorities
+
+MIN_RELIABILITY = 0.1
+"""A user whose 1 - 2 BER cannot exceed this is out of reach."""
 
 
 @dataclass(frozen=True)
 class Schedule:
     """Who sends in one round."""
 
-    links: dict[int, LinkState]
+    view: View
+    links: Mapping[int, LinkState]
     """By user, as the medium has them."""
     plan: Plan | None = None
     """As the base station believes it; None without a radio link."""
-    out_of_reach: list[int] = field(default_factory=list)
+    pilot_airtime_s: float = 0.0
 
 
 class Scheduler:
-    """Where there is no radio link, everyone who is present sends."""
+    """Where there is no radio link, everyone whom the policy wants sends."""
 
-    def schedule(self, round_: int, present: Collection[int]) -> Schedule:
-        return Schedule({user: LinkState() for user in sorted(present)})
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
 
-    def record(self, schedule: Schedule, heard: Collection[int]) -> None:
-        """Learn whose updates arrived."""
+    def schedule(self, view: View) -> Schedule:
+        wanted = np.flatnonzero(priorities(self.policy, view))
+        return Schedule(view, dict.fromkeys(wanted.tolist(), LinkState()))
 
-    def state(self) -> Arrays:
+    def summary(self) -> dict[str, Any]:
         return {}
 
+    def state(self) -> Arrays:
+        return nest(policy=self.policy.state())
+
     def restore(self, state: Arrays) -> None:
-        """Go on from `state`."""
+        self.policy.restore(part_of(state, "policy"))
 
 
 class RadioScheduler(Scheduler):
     """Asks the solver every round, from its last answer; an unchanged question is not asked."""
 
-    def __init__(self, scenario: Scenario, *, coverage: bool) -> None:
-        self._scenario, users = scenario, scenario.user_count
-        self._solve = SOLVERS[scenario.allocation.solver]
-        self._medium = Medium(scenario.radio, users, scenario.seed)
-        self._coverage = Coverage(users) if coverage else None
-        self._eligible: Mask = np.ones(users, bool)
-        self._priority: Real = np.zeros(users)
+    def __init__(self, policy: Policy, scenario: Scenario, channel: Channel) -> None:
+        super().__init__(policy)
+        self._scenario, self._channel, radio = scenario, channel, scenario.radio
+        self._solve = SOLVERS[solver := scenario.allocation.solver]
+        if channel.superposes != (solver in OVER_THE_AIR):
+            raise BadInput(
+                f"uplink.channel is {scenario.uplink.channel} and allocation.solver is {solver}. "
+                "The channel aircomp goes with these solvers: "
+                f"{', '.join(sorted(OVER_THE_AIR))}."
+            )
+        receiver = (
+            base_station_array(scenario, scenario.data.tx or 0) if scenario.one_cell else None
+        )
+        self._medium = Medium(radio, scenario.user_count, scenario.seed, receiver)
+        self._snr = watts(radio.power_dbm) / radio.subcarriers / radio.noise_w
+        if not channel.is_analog(scenario.uplink.bits or 0):
+            self._snr *= channel.modulation.snr_share
+        self._problem: Problem | None = None
+        self._priority: Real = np.zeros(scenario.user_count)
         self._solution: Solution | None = None
 
-    def schedule(self, round_: int, present: Collection[int]) -> Schedule:
+    def schedule(self, view: View) -> Schedule:
         scenario, radio = self._scenario, self._scenario.radio
-        self._medium.advance(round_)
-        problem = Problem(
-            self._medium.estimate(),
-            from_db(radio.power_dbm - radio.noise_dbm),
-            np.ones(scenario.user_count),
-            scenario.allocation,
-            radio.power_dbm,
+        moved = self._medium.advance(view.round)
+        if moved or self._problem is None:
+            known, allocation = self._medium.estimate(), scenario.allocation
+            self._problem = Problem(known, self._snr, self._priority, allocation, radio.power_dbm)
+        best_snr = self._problem.best_case.max(1)
+        reachable = erf(np.sqrt(best_snr)) >= MIN_RELIABILITY
+        view = replace(
+            view, reachable=reachable, channels=self._problem.channels, best_snr=best_snr
         )
-        reachable = erf(np.sqrt(problem.best_case.max(1))) >= MIN_RELIABILITY
-        self._eligible = np.isin(np.arange(scenario.user_count), list(present))
-        if self._coverage:
-            self._eligible &= reachable
-            problem = problem.with_priority(self._coverage.priority(self._eligible))
-        else:
-            problem = problem.with_priority(self._eligible.astype(float))
+        problem = self._problem.with_priority(priorities(self.policy, view))
 
-        changed = self._medium.changes or not np.array_equal(problem.priority, self._priority)
-        if changed or self._solution is None:
-            rng = stream(scenario.seed, "allocation", 0, round_)
+        if moved or self._solution is None or not np.array_equal(problem.priority, self._priority):
+            rng = stream(scenario.seed, "allocation", 0, view.round)
             self._solution = self._solve(problem, self._solution, rng)
         self._priority, solution = problem.priority, self._solution
 
-        plan = Plan(problem, solution, watts(radio.power_dbm))
-        amplitudes = self._medium.amplitudes(
-            solution.devices, solution.bands, plan.power_w[solution.devices], solution.reflection
+        # Over the air a sender's power follows from all gradients, so its gain is for the whole.
+        shares = np.ones_like(solution.shares) if self._channel.superposes else solution.shares
+        power_w = shares * watts(radio.power_dbm) / radio.subcarriers
+        links = self._medium.links(
+            solution.devices, solution.bands, power_w, solution.reflection, solution.beam
         )
-        links = dict(
-            zip(solution.devices.tolist(), map(LinkState, amplitudes.tolist()), strict=True)
+        return Schedule(
+            view,
+            dict(zip(solution.devices.tolist(), links, strict=True)),
+            Plan(problem, solution, watts(radio.power_dbm)),
+            moved * self._medium.pilot_airtime_s,
         )
-        return Schedule(links, plan, np.flatnonzero(~reachable).tolist())
 
-    def record(self, schedule: Schedule, heard: Collection[int]) -> None:
-        if self._coverage and schedule.plan:
-            arrived = np.isin(np.arange(len(self._eligible)), list(heard))
-            self._coverage.record(arrived * (1 - 2 * schedule.plan.ber), self._eligible)
+    def summary(self) -> dict[str, Any]:
+        """The last RIS setting, and where everything stands if the cell is simulated."""
+        summary: dict[str, Any] = {"ris_phases": []}
+        if self._solution:
+            reflection = self._solution.reflection
+            summary["ris_phases"] = (np.angle(reflection[reflection != 0]) % (2 * np.pi)).tolist()
+        if (users := self._medium.positions_m) is not None:
+            places = {"base_station": BASE_STATION_M, "ris": RIS_M, "users": users}
+            summary["positions_m"] = {name: place.tolist() for name, place in places.items()}
+        return summary
 
     def state(self) -> Arrays:
-        return nest(
+        return super().state() | nest(
             medium=self._medium.state(),
-            coverage=self._coverage.state() if self._coverage else {},
             solution=self._solution.state() if self._solution else {},
             problem={"priority": self._priority},
         )
 
     def restore(self, state: Arrays) -> None:
+        super().restore(state)
         self._medium.restore(part_of(state, "medium"))
-        if self._coverage:
-            self._coverage.restore(part_of(state, "coverage"))
         if solution := part_of(state, "solution"):
             self._solution = Solution.restore(solution)
         self._priority = part_of(state, "problem")["priority"]

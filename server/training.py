@@ -5,10 +5,11 @@ Flower's `Strategy.start` always begins at round 1, so the loop over its hooks i
 
 import hashlib
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
 from pydantic import TypeAdapter
 
@@ -19,15 +20,22 @@ from airfed.common.scenario import Scenario
 from airfed.common.tasks import build_task, initial_model
 from airfed.common.tasks.base import Description, Sums
 from airfed.common.version import VERSION
-from airfed.common.weights import get_weights, model_bytes, set_weights
+from airfed.common.weights import (
+    get_buffers,
+    get_weights,
+    model_bytes,
+    set_buffers,
+    set_weights,
+    shared_mask,
+)
 from airfed.server.allocation import SOLVERS
 from airfed.server.checkpoint import nest, part_of
-from airfed.server.replies import read_statistics
+from airfed.server.replicas import bits_of
 from airfed.server.run_folder import RunFolder
 from airfed.server.strategies import STRATEGIES
+from airfed.server.strategies.base import ROUND_METRICS
 
 DESCRIPTIONS = TypeAdapter(dict[int, Description])
-ROUND_COLUMNS = ("senders", "mean_ber", "objective")
 
 
 class Training:
@@ -36,10 +44,10 @@ class Training:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, self.task = scenario, build_task(scenario)
         SOLVERS[scenario.allocation.solver]
-        coverage = scenario.allocation.coverage
-        if coverage is None:
-            coverage = not self.task.identically_distributed
-        self.strategy = STRATEGIES[scenario.strategy](scenario, coverage=coverage)
+        self.strategy = STRATEGIES[scenario.strategy](
+            scenario, identically_distributed=self.task.identically_distributed
+        )
+        self._federation = self.strategy.federation
         self._round = self._saved_round = 0
         self._seconds = self._first_loss = 0.0
         self._arrays = ArrayRecord()
@@ -69,18 +77,26 @@ class Training:
     def _start(self, grid: Grid, folder: RunFolder) -> None:
         if state := folder.load_checkpoint():
             self._restore(state)
-        self.strategy.roster.wait_for_all(grid)
-        self._shape = next(iter(self.strategy.roster.descriptions.values())).shape
+        self._federation.roster.wait_for_all(grid)
+        self._shape = next(iter(self._federation.roster.descriptions.values())).shape
         self._model = initial_model(self.task, self._shape, self.scenario.seed)
+        self.strategy.mask_of = partial(shared_mask, self._model, self.scenario.seed)
         if not state:
+            if prepare := getattr(self.task, "prepare", None):
+                pooled, bits = self._federation.pool(0, grid, messages.PRIOR)
+                self.strategy.ledger.totals["buffer_bits"] += bits
+                prepare(self._model, pooled)
+            self._federation.replicas.buffers = get_buffers(self._model)
             self._arrays = messages.to_record({"weights": get_weights(self._model)})
             sums = self._validate(grid)
             self._first_loss = sums["loss"] / sums["count"]
             folder.save_checkpoint(self._state())
 
     def _train(self, grid: Grid, folder: RunFolder) -> None:
-        strategy, score = self.strategy, f"validation_{self.task.score_name}"
-        columns = ["round", "seconds", score, *ROUND_COLUMNS, *strategy.ledger.totals]
+        strategy, task = self.strategy, self.task
+        curves = {task.score_name: task.score, **getattr(task, "curves", {})}
+        curves = {f"validation_{name}": curve for name, curve in curves.items()}
+        columns = ["round", "seconds", *curves, *ROUND_METRICS, *strategy.ledger.totals]
         began = time.perf_counter() - self._seconds
         with folder.metrics(columns, self._round) as metrics:
             while self._round < self.scenario.rounds:
@@ -93,7 +109,7 @@ class Training:
                 if validates := strategy.validates(self._round):
                     sums = self._validate(grid)
                     self._check_progress(sums["loss"] / sums["count"])
-                    row[score] = self.task.score(sums)
+                    row |= {name: curve(sums) for name, curve in curves.items()}
                 self._seconds = time.perf_counter() - began
                 metrics.writerow(
                     row | {"seconds": round(self._seconds, 4)} | strategy.ledger.totals
@@ -119,51 +135,47 @@ class Training:
             raise Diverged(f"the validation loss rose from {self._first_loss:.3g} to {loss:.3g}")
 
     def _test(self, grid: Grid, folder: RunFolder) -> dict[str, Any]:
-        strategy, roster, timeout = (
-            self.strategy,
-            self.strategy.roster,
-            self.scenario.faults.score_s,
-        )
-        asked = roster.address({user: RecordDict() for user in roster.members}, messages.STATISTICS)
-        replies = grid.send_and_receive(asked, timeout=timeout)
-        shares = strategy.collect(self._round, replies, lambda _, reply: read_statistics(reply))
-        pooled: Arrays = {}
-        for share in shares.values():
-            pooled |= {name: pooled.get(name, 0) + array for name, array in share.items()}
-        sent = [array for arrays in (*shares.values(), pooled) for array in arrays.values()]
-        strategy.ledger.totals["evaluation_bits"] += 8 * sum(array.nbytes for array in sent)
-
-        contents = strategy.downlink(self._arrays)
+        strategy, federation = self.strategy, self._federation
+        pooled, bits = federation.pool(self._round, grid, messages.STATISTICS)
+        strategy.ledger.totals["evaluation_bits"] += bits + bits_of(pooled)
+        contents, record = federation.downlink(self._arrays), messages.to_record(pooled)
         for content in contents.values():
-            content[messages.POOLED] = messages.to_record(pooled)
-        replies = grid.send_and_receive(roster.address(contents, messages.TEST), timeout=timeout)
-        tested = strategy.collect_sums(self._round, replies)
+            content[messages.POOLED] = record
+        asked = federation.roster.address(contents, messages.TEST)
+        replies = grid.send_and_receive(asked, timeout=self.scenario.faults.score_s)
+        tested = federation.collect_sums(self._round, replies)
         report = self.task.report([tested.get(user) for user in range(self.scenario.user_count)])
         if strategy.link.channel.needs_radio:
-            report["given"]["uplink_csi"] = "perfect"
+            report.setdefault("given", {})["uplink_csi"] = self.scenario.radio.csi
 
         set_weights(self._model, weights := messages.flatten(self._arrays))
+        set_buffers(self._model, federation.replicas.buffers)
         model = model_bytes(self._model, self.scenario.task, self._shape)
         folder.write(folder.model_file, model)
         identity = {"model_sha256": hashlib.sha256(model).hexdigest(), "weights": len(weights)}
         return identity | report | strategy.ledger.summary()
 
     def _summary(self, status: str) -> dict[str, Any]:
-        origins = {one.origin for one in self.strategy.roster.descriptions.values()}
-        return {
-            "status": status,
-            "airfed": VERSION,
-            "rounds": self._round if status == "completed" else self._saved_round,
-            "seconds_per_round": self._seconds / max(self._round, 1),
-            "data": sorted(origins),
-        } | self.strategy.ledger.summary()
+        origins = {one.origin for one in self._federation.roster.descriptions.values()}
+        return (
+            {
+                "status": status,
+                "airfed": VERSION,
+                "rounds": self._round if status == "completed" else self._saved_round,
+                "seconds_per_round": self._seconds / max(self._round, 1),
+                "score_name": self.task.score_name,
+                "data": sorted(origins),
+            }
+            | self.strategy.ledger.summary()
+            | self.strategy.scheduler.summary()
+        )
 
     def _state(self) -> Arrays:
         run = {
             "round": np.array(self._round),
             "seconds": np.array(self._seconds),
             "first_loss": np.array(self._first_loss),
-            "users": np.array(DESCRIPTIONS.dump_json(self.strategy.roster.descriptions)),
+            "users": np.array(DESCRIPTIONS.dump_json(self._federation.roster.descriptions)),
         }
         model = messages.from_record(self._arrays)
         return nest(run=run, model=model, strategy=self.strategy.state())
@@ -173,5 +185,5 @@ class Training:
         self._round = self._saved_round = run["round"]
         self._seconds, self._first_loss = run["seconds"], run["first_loss"]
         self._arrays = messages.to_record(part_of(state, "model"))
-        self.strategy.roster.descriptions = DESCRIPTIONS.validate_json(run["users"])
+        self._federation.roster.descriptions = DESCRIPTIONS.validate_json(run["users"])
         self.strategy.restore(part_of(state, "strategy"))

@@ -42,3 +42,8 @@ def quick_run(tmp_path_factory):
     """The folder and the summary of the quick preset, run in one process."""
     folder = tmp_path_factory.mktemp("quick")
     return folder, train(folder)
+
+
+@pytest.fixture(scope="session")
+def fashion_dir():
+    return outside("AIRFED_TEST_FASHION", "the folder of Fashion-MNIST's four idx files")

@@ -1,17 +1,38 @@
 """The uplink of one update: an encoder, then a channel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 from numpy.random import Generator
 
 from airfed.common.arrays import Real
-from airfed.common.link.channels import CHANNELS, Channel, LinkState
+from airfed.common.link.aircomp import AirCompChannel
+from airfed.common.link.channels import (
+    AwgnChannel,
+    BinarySymmetricChannel,
+    Channel,
+    ErasureChannel,
+    RadioChannel,
+)
 from airfed.common.link.encoders import Encoder, build_encoder
-from airfed.common.link.signal import Signal
+from airfed.common.link.signal import LinkState, Signal
+from airfed.common.registry import Registry
 from airfed.common.scenario.sections.uplink import Uplink
 
 __all__ = ["Link", "LinkState", "Signal"]
+
+CHANNELS = Registry[Callable[[Uplink], Channel]](
+    "uplink.channel",
+    {
+        "radio": RadioChannel,
+        "aircomp": AirCompChannel,
+        "ideal": Channel,
+        "awgn": AwgnChannel,
+        "erasure": ErasureChannel,
+        "ber": BinarySymmetricChannel,
+    },
+)
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,19 @@
 """What happens to a signal between a device and the base station."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
+from airfed.common.arrays import PackedBits
 from airfed.common.errors import BadInput
-from airfed.common.link.signal import Signal
-from airfed.common.registry import Registry
+from airfed.common.link.modulation import MODULATIONS
+from airfed.common.link.signal import LinkState, Signal, root_mean_square
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 from airfed.common.units import from_db
-
-
-@dataclass(frozen=True)
-class LinkState:
-    """One device's radio link in one round."""
-
-    amplitude: float = math.inf
-    """The received signal over the deviation of the complex noise: the root of the SNR."""
-
-    @property
-    def ber(self) -> float:
-        """Of coherent BPSK: Q(sqrt(2 SNR))."""
-        return 0.5 * math.erfc(self.amplitude)
 
 
 class Channel:
@@ -35,24 +23,32 @@ class Channel:
     """Whether the optimizer decides who sends, and how well."""
     analog_floats: ClassVar[bool] = False
     """Whether a float takes one channel use, in place of 32 bits."""
+    superposes: ClassVar[bool] = False
+    """Whether all senders share one sub-band, so that only their sum is received."""
 
     def __init__(self, uplink: Uplink) -> None:
-        self.uplink = uplink
+        self.uplink, self.modulation = uplink, MODULATIONS[uplink.modulation]
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
         """The half that runs on each device."""
         return signal
 
-    def receive(self, signals: Mapping[int, Signal], rng: Generator) -> Mapping[int, Signal]:
-        """The half that runs at the base station, once, on all users' signals.
-
-        It is where signals that share a band are summed, before the strategy sees them.
-        """
+    def receive(
+        self, signals: Mapping[int, Signal], states: Mapping[int, LinkState], rng: Generator
+    ) -> Mapping[int, Signal]:
+        """The half that runs at the base station, once, on all users' signals."""
         return signals
+
+    def is_analog(self, width: int) -> bool:
+        return self.analog_floats and width == FLOAT_BITS
+
+    def symbols(self, size: int, width: int) -> int:
+        """The channel uses of one update."""
+        return size if self.is_analog(width) else math.ceil(size * width / self.modulation.bits)
 
 
 class ErasureChannel(Channel):
-    """Loses floor(`uplink.erasure` x size) entries, drawn anew each time."""
+    """Loses floor(`erasure` x size) entries, drawn anew each time."""
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
         lost = np.zeros(signal.size, bool)
@@ -80,18 +76,6 @@ class BinarySymmetricChannel(Channel):
         return flip_bits(signal, self.uplink.ber, rng)
 
 
-class AwgnChannel(Channel):
-    """At `uplink.snr_db`: floats get noise of variance mean square / SNR, bits are sent as BPSK."""
-
-    analog_floats = True
-
-    def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
-        amplitude = math.sqrt(from_db(self.uplink.snr_db))
-        if signal.is_float:
-            return add_noise(signal, 1 / amplitude, rng)
-        return flip_bits(signal, LinkState(amplitude).ber, rng)
-
-
 class RadioChannel(Channel):
     """The link that the allocation gives. A float is a real symbol, so half the noise hits it."""
 
@@ -100,28 +84,52 @@ class RadioChannel(Channel):
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
         if signal.is_float:
-            return add_noise(signal, math.sqrt(0.5) / state.amplitude, rng)
-        return flip_bits(signal, state.ber, rng)
+            return add_noise(signal, state.amplitude / state.believed, 0.5 / state.believed**2, rng)
+        soft, modulation = self.uplink.vote == "soft" and signal.width == 1, self.modulation
+        if modulation.bits == 1 and not soft:
+            return flip_bits(signal, state.ber, rng)
+        seen = modulation.send(signal.unpack().ravel(), state, rng)
+        signal = replace(signal, payload=np.packbits(modulation.detect(seen, state)[: signal.bits]))
+        if soft:
+            return replace(signal, soft=modulation.expect(seen, state)[: signal.size].astype("f"))
+        return signal
+
+
+class AwgnChannel(RadioChannel):
+    """At `snr_db`: floats get noise of variance mean square / SNR, and bits are modulated."""
+
+    needs_radio = False
+
+    def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
+        snr = from_db(
+            self.uplink.snr_db if self.uplink.snr_form == "power" else self.uplink.snr_db / 2
+        )
+        if self.uplink.snr_form == "printed":
+            snr /= signal.size
+        if signal.is_float:
+            return add_noise(signal, 1.0, 1 / snr, rng)
+        return super().transmit(signal, LinkState.known(math.sqrt(snr)), rng)
 
 
 def flip_bits(signal: Signal, ber: float, rng: Generator) -> Signal:
-    return replace(signal, payload=signal.payload ^ np.packbits(rng.random(signal.bits) < ber))
+    return replace(signal, payload=signal.payload ^ bernoulli_bits(signal.bits, ber, rng))
 
 
-def add_noise(signal: Signal, deviation: float, rng: Generator) -> Signal:
+def bernoulli_bits(count: int, chance: float, rng: Generator) -> PackedBits:
+    """Packed bits that are each set with `chance`, for one random byte a bit.
+
+    The byte is the first eight binary digits of a uniform number; only where they equal those
+    of `chance` are more digits drawn.
+    """
+    rest, leading = math.modf(256 * min(chance, 1 - 1e-16))
+    digits = rng.bit_generator.random_raw(-(-count // 8)).view(np.uint8)[:count]
+    below, tied = digits < int(leading), np.flatnonzero(digits == int(leading))
+    below[tied] = rng.random(len(tied)) < rest
+    return np.packbits(below)
+
+
+def add_noise(signal: Signal, gain: float, variance: float, rng: Generator) -> Signal:
     """Scale floats to unit mean square, as a transmitter must, and add real Gaussian noise."""
-    scale = float(np.float32(np.sqrt(np.mean(signal.payload.astype(float) ** 2))))
-    noise = deviation * rng.standard_normal(signal.size, np.float32)
-    return replace(signal, payload=signal.payload / (scale or 1) + noise, scale=scale)
-
-
-CHANNELS = Registry[Callable[[Uplink], Channel]](
-    "uplink.channel",
-    {
-        "radio": RadioChannel,
-        "ideal": Channel,
-        "awgn": AwgnChannel,
-        "erasure": ErasureChannel,
-        "ber": BinarySymmetricChannel,
-    },
-)
+    scale = root_mean_square(signal.payload)
+    noise = math.sqrt(variance) * rng.standard_normal(signal.size, np.float32)
+    return replace(signal, payload=gain * signal.payload / (scale or 1) + noise, scale=scale)

@@ -9,9 +9,11 @@ from numpy.random import Generator
 
 from airfed.common.arrays import PackedBits, Real
 from airfed.common.errors import BadInput
-from airfed.common.link.signal import Signal
+from airfed.common.link.signal import Signal, root_mean_square
 from airfed.common.registry import Registry
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
+
+SIGNS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1).astype(np.float32) * 2 - 1
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,7 @@ class Encoder(ABC):
         """The entries that the payload stands for, before scaling and erasure."""
 
     def decode(self, signal: Signal) -> Real:
-        """The received entries; an erased one is 0."""
-        values = self.levels(signal)
-        if signal.scale is not None:
-            values = values * signal.scale
-        if signal.erased is not None:
-            values = np.where(np.unpackbits(signal.erased, count=signal.size), 0, values)
-        return values
+        return signal.values(self.levels(signal))
 
 
 class FloatEncoder(Encoder):
@@ -66,7 +62,7 @@ class SignEncoder(Encoder):
 
     def encode(self, values: Real, rng: Generator) -> Signal:
         if self.uplink.dither:
-            reach = self.uplink.dither * np.sqrt(np.mean(np.square(values, dtype=float)))
+            reach = self.uplink.dither * root_mean_square(values)
             values = values + rng.uniform(-reach, reach, len(values))
         return Signal(len(values), self.width, pack_signs(values, rng))
 
@@ -101,13 +97,13 @@ class UniformEncoder(Encoder):
 
 def pack_signs(values: Real, rng: Generator) -> PackedBits:
     """One bit an entry, set where it is positive. A zero tosses a coin."""
-    positive, tied = values > 0, values == 0
-    positive[tied] = rng.random(np.count_nonzero(tied)) < 0.5
+    positive, tied = values > 0, np.flatnonzero(values == 0)
+    positive[tied] = rng.random(len(tied)) < 0.5
     return np.packbits(positive)
 
 
 def unpack_signs(bits: PackedBits, size: int) -> Real:
-    return np.unpackbits(bits, count=size).astype(np.float32) * 2 - 1
+    return np.take(SIGNS_OF_BYTE, bits, 0).ravel()[:size]
 
 
 ENCODERS = Registry[Callable[[Uplink], Encoder]](

@@ -6,93 +6,113 @@ import numpy as np
 
 from airfed.common.arrays import Arrays, Complex, Index, Real, complex_normal
 from airfed.common.errors import BadInput
+from airfed.common.estimation.antennas import LinearArray
+from airfed.common.link import LinkState
 from airfed.common.radio.channels import UplinkChannels
 from airfed.common.radio.file import read_uplink
 from airfed.common.radio.geometry import RicianLink, cell_links, place_devices
+from airfed.common.radio.knowledge import sound
 from airfed.common.scenario.sections.radio import Radio
 from airfed.common.seeding import stream
-from airfed.common.units import from_db, watts
+from airfed.common.units import from_db
 
 MAX_COEFFICIENTS = 3 * 10**8
 
 
 class Medium:
-    """A simulated cell or a file's channels, moved on round by round.
+    """A simulated cell or a file's channels, which hold for a block of rounds at a time.
 
-    The scattered parts are Gauss-Markov processes: the same Rician law in every round, with
-    `radio.correlation` between neighbouring rounds. A file's time steps repeat in a cycle.
+    The scattered parts are Gauss-Markov processes: the same Rician law in every block, with
+    `radio.correlation` between neighbouring blocks. A file's time steps repeat in a cycle.
     """
 
-    def __init__(self, radio: Radio, devices: int, seed: int) -> None:
+    def __init__(
+        self, radio: Radio, devices: int, seed: int, receiver: LinearArray | None = None
+    ) -> None:
         self._radio, self._seed = radio, seed
+        self._receiver = receiver or LinearArray.ideal(radio.antennas)
         self.positions_m: Real | None = None
         if radio.file:
             steps = [_links(channels) for channels in read_uplink(radio.file)]
             shapes = [link.shape for link in steps[0]]
             self._steps = [[_from_file(link, radio) for link in step] for step in steps]
         else:
-            bands, antennas, elements = radio.bands, radio.antennas, radio.elements
+            bands, antennas, elements = radio.bands, self._receiver.size, radio.elements
             shapes = [(devices, bands, antennas), (devices, bands, elements)]
             shapes.append((bands, antennas, elements))
-            if (size := sum(map(math.prod, shapes))) > MAX_COEFFICIENTS:
-                raise BadInput(
-                    f"users, radio.bands, radio.antennas and radio.elements make {size:.1e} "
-                    f"channel coefficients; the limit is {MAX_COEFFICIENTS:.0e}."
-                )
-            self.positions_m = place_devices(devices, radio.setting, stream(seed, "positions"))
-            self._steps = [cell_links(self.positions_m, antennas, elements)]
+            self.positions_m = place_devices(devices, radio.setting, seed)
+            self._steps = [cell_links(self.positions_m, self._receiver, elements)]
+        cascade = (radio.csi != "perfect") * math.prod(shapes[0]) * shapes[1][-1]
+        if (size := sum(map(math.prod, shapes)) + cascade) > MAX_COEFFICIENTS:
+            raise BadInput(
+                f"users, radio.bands, radio.antennas, radio.elements and radio.csi make "
+                f"{size:.1e} channel coefficients; the limit is {MAX_COEFFICIENTS:.0e}."
+            )
         scatters = radio.file is None or radio.file_rician_db is not None
         self._fades = scatters and radio.correlation < 1
         self._passing = np.ones((devices, 1, 1))
         self._passing[list(radio.blocked)] = from_db(-radio.blockage_db / 2)
         rng = stream(seed, "fading")
         self._scattering = [complex_normal(rng, shape) for shape in shapes]
-        self._realize(1)
+        self._enter(0)
 
-    @property
-    def changes(self) -> bool:
-        """Whether the channels differ from round to round."""
-        return self._fades or len(self._steps) > 1
-
-    def advance(self, round_: int) -> None:
+    def advance(self, round_: int) -> bool:
+        """Move on to a round, and tell whether its channels are new."""
+        block, kept = (round_ - 1) // self._radio.block_rounds, self._radio.correlation
+        if block == self._block or not (self._fades or len(self._steps) > 1):
+            return round_ == 1
         if self._fades:
-            rng, kept = stream(self._seed, "fading", 0, round_), self._radio.correlation
+            rng = stream(self._seed, "fading", 0, block)
             self._scattering = [
                 kept * old + math.sqrt(1 - kept**2) * complex_normal(rng, old.shape)
                 for old in self._scattering
             ]
-        if self.changes:
-            self._realize(round_)
+        self._enter(block)
+        return True
 
     def estimate(self) -> UplinkChannels:
-        """The channels as the base station knows them, which is exactly."""
-        return self._channels
+        """The channels as the base station knows them."""
+        return self._sounding.channels
 
-    def amplitudes(self, devices: Index, bands: Index, power_w: Real, reflection: Complex) -> Real:
-        """Each transmission's signal over the noise deviation, after the matched receiver.
+    @property
+    def pilot_airtime_s(self) -> float:
+        """Of each new estimate."""
+        return self._sounding.airtime_s
 
-        With the estimate e of the channel h it is sqrt(p) Re(e^H h) / (sigma |e|).
+    def links(
+        self, devices: Index, bands: Index, power_w: Real, reflection: Complex, beam: Complex
+    ) -> list[LinkState]:
+        """Each transmission after the receive `beam`; if that is empty, after its matched filter.
+
+        With the estimate e of the channel h, the matched gain is sqrt(p) e^H h / (sigma |e|).
         """
         setting = np.append(reflection, 1)
-        true, known = (c.pairs(devices, bands) @ setting for c in (self._channels, self.estimate()))
+        true, known = (c.pairs(devices, bands) @ setting for c in (self._true, self.estimate()))
+        if len(beam):
+            true, known = true @ beam.conj()[:, None], known @ beam.conj()[:, None]
         length = np.linalg.norm(known, axis=-1)
-        matched = np.vecdot(known, true).real / np.where(length > 0, length, 1)
-        amplitudes: Real = np.sqrt(power_w / watts(self._radio.noise_dbm)) * matched
-        return amplitudes
+        drive = np.sqrt(power_w / self._radio.noise_w)
+        gains = drive * np.vecdot(known, true) / np.where(length > 0, length, 1)
+        return list(map(LinkState, *np.array([gains.real, gains.imag, drive * length]).tolist()))
 
     def state(self) -> Arrays:
-        """The fading. `advance` comes next after a `restore`."""
         fading = self._scattering if self._fades else []
-        return {str(link): part for link, part in enumerate(fading)}
+        return {"block": np.array(self._block)} | {str(i): part for i, part in enumerate(fading)}
 
     def restore(self, state: Arrays) -> None:
-        for link, part in state.items():
-            self._scattering[int(link)] = part
+        self._scattering = [state.get(str(i), part) for i, part in enumerate(self._scattering)]
+        self._enter(state["block"].item())
 
-    def _realize(self, round_: int) -> None:
-        links = self._steps[(round_ - 1) % len(self._steps)]
+    def _enter(self, block: int) -> None:
+        links, distort = self._steps[block % len(self._steps)], self._receiver.distort
         direct, device_ris, ris_bs = map(RicianLink.realize, links, self._scattering)
-        self._channels = UplinkChannels(direct * self._passing, device_ris * self._passing, ris_bs)
+        self._block, self._true = (
+            block,
+            UplinkChannels(
+                distort(direct) * self._passing, device_ris * self._passing, distort(ris_bs.mT).mT
+            ),
+        )
+        self._sounding = sound(self._true, self._radio, stream(self._seed, "csi", 0, block))
 
 
 def _links(channels: UplinkChannels) -> list[Complex]:

@@ -1,14 +1,17 @@
 """A scenario: its top-level keys and its tables."""
 
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.scenario.sections.estimation import Data, Evaluation, Model
 from airfed.common.scenario.sections.faults import Faults
+from airfed.common.scenario.sections.images import Images
 from airfed.common.scenario.sections.keys import Choice, Section, Whole, key
 from airfed.common.scenario.sections.radio import Radio
 from airfed.common.scenario.sections.training import Training
-from airfed.common.scenario.sections.uplink import Uplink
+from airfed.common.scenario.sections.uplink import Downlink, Uplink
 
 
 class Scenario(Section):
@@ -17,16 +20,28 @@ class Scenario(Section):
     seed: Whole = key(0, "Fixes every random draw.", ge=0, lt=2**63)
     rounds: Whole = key(1500, "Rounds of training.", ge=1, le=10**7)
     users: Whole | None = key(None, "8, or as many as radio.file holds.", ge=1, le=10**4)
-    task: Choice[str] = key("estimation", "What is learned.")
+    task: Choice[str] = key("estimation", "What is learned: estimation or fashion.")
     strategy: Choice[str] = key("vote", "vote (one-bit majority) or average.")
+    scheduler: Choice[str] = key(
+        "auto", "coverage serves every user, paper only the best links; auto goes by the data."
+    )
+    one_cell: bool = key(False, "One geometry and one array serve the data and the uplink.")
     training: Training = Training()
     data: Data = Data()
     model: Model = Model()
+    images: Images = Images()
     uplink: Uplink = Uplink()
+    downlink: Downlink = Downlink()
     radio: Radio = Radio()
     allocation: Allocation = Allocation()
     evaluation: Evaluation = Evaluation()
     faults: Faults = Faults()
+
+    @model_validator(mode="after")
+    def _cell_is_simulated(self) -> Self:
+        if self.one_cell and (self.data.file or self.radio.file or self.task != "estimation"):
+            raise ValueError("one_cell needs task = estimation, and no data.file or radio.file")
+        return self
 
     @property
     def user_count(self) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-import torch
 from torch import nn
 
 from airfed.common.registry import Registry
@@ -10,8 +9,12 @@ from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Task
 from airfed.common.tasks.estimation import EstimationTask
+from airfed.common.tasks.fashion import FashionTask
+from airfed.common.weights import seeded_torch
 
-TASKS = Registry[Callable[[Scenario], Task]]("task", {"estimation": EstimationTask})
+TASKS = Registry[Callable[[Scenario], Task]](
+    "task", {"estimation": EstimationTask, "fashion": FashionTask}
+)
 
 
 def build_task(scenario: Scenario) -> Task:
@@ -20,6 +23,5 @@ def build_task(scenario: Scenario) -> Task:
 
 def initial_model(task: Task, shape: list[int], seed: int) -> nn.Module:
     """The untrained model, the same wherever it is built."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(int(stream(seed, "model").integers(2**63)))
+    with seeded_torch(stream(seed, "model")):
         return task.build_model(shape)

@@ -42,8 +42,22 @@ class LocalData(Protocol):
         """For the model and the baselines. `pooled` is the sum of all users' `statistics`."""
 
 
+class Prepared(Protocol):
+    """Further, for the data of a task that has `prepare(model, pooled)`.
+
+    The server calls that once before training, to fill the model's buffers.
+    """
+
+    def prior(self) -> Arrays:
+        """Arrays that, summed by name over users, make `pooled`."""
+
+
 class Task(Protocol):
-    """A model, the users' data for it, and its scores. Built from the scenario on both sides."""
+    """A model, the users' data for it, and its scores. Built from the scenario on both sides.
+
+    It may also have `curves`: further validation figures for metrics.csv, as functions of the
+    sums by name.
+    """
 
     score_name: ClassVar[str]
 

@@ -15,8 +15,10 @@ SECOND_DECAY = 0.99
 class GradientAveraging(WirelessStrategy):
     """Equation (14) of the estimation paper, which is `sgd` with no momentum."""
 
-    def __init__(self, scenario: Scenario, *, coverage: bool = False) -> None:
-        super().__init__(scenario, coverage=coverage)
+    takes_partial_gradients = True
+
+    def __init__(self, scenario: Scenario, *, identically_distributed: bool = True) -> None:
+        super().__init__(scenario, identically_distributed=identically_distributed)
         self._moments: Arrays = {"first": np.zeros(()), "second": np.zeros(())}
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Real:

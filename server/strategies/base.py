@@ -1,9 +1,10 @@
-"""What all wireless strategies share: scheduling, the downlink, and checking replies."""
+"""What all wireless strategies share: a round's exchange over the scheduled uplink."""
 
 import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+from dataclasses import astuple
+from typing import ClassVar
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -11,94 +12,121 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from airfed.common import messages
-from airfed.common.arrays import Arrays, Real
-from airfed.common.errors import Diverged, RunFailed
-from airfed.common.link import Link, Signal
-from airfed.common.messages import WEIGHTS, Broadcast, Order, records
+from airfed.common.arrays import Arrays, Mask, Real
+from airfed.common.errors import Diverged
+from airfed.common.link import Link, LinkState, Signal
+from airfed.common.messages import Broadcast, Order, Report, read, records
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.seeding import stream
-from airfed.common.tasks.base import Sums, add_sums
+from airfed.common.tasks.base import add_sums
+from airfed.server.allocation.theorems import scaling_factors
 from airfed.server.checkpoint import nest, part_of
+from airfed.server.federation import Federation
 from airfed.server.ledger import Ledger
-from airfed.server.replies import read_signal, read_sums, sift
-from airfed.server.roster import Roster
+from airfed.server.policies import POLICIES, View
+from airfed.server.replicas import read_like
+from airfed.server.replies import read_signal
 from airfed.server.scheduler import RadioScheduler, Schedule, Scheduler
 
-Content = TypeVar("Content")
+ROUND_METRICS = ("senders", "mean_ber", "factor_a", "factor_a_tight", "factor_b")
 
 
 class WirelessStrategy(Strategy):
     """A Flower strategy whose updates cross a wireless uplink. A subclass gives `step`."""
 
-    def __init__(self, scenario: Scenario, *, coverage: bool = False) -> None:
+    takes_partial_gradients: ClassVar[bool] = False
+    """Whether a gradient of 0 means no change, so that dropped weights need not travel."""
+    schedule: Schedule
+
+    def __init__(self, scenario: Scenario, *, identically_distributed: bool = True) -> None:
         self.scenario, self.link = scenario, Link.from_settings(scenario.uplink)
-        self.roster, self.ledger = Roster(scenario), Ledger(scenario, self.link)
+        self.ledger = Ledger(scenario, self.link)
+        self.federation = Federation(scenario, self.ledger)
+        name, suited = (
+            scenario.scheduler,
+            "paper" if identically_distributed else "coverage",
+        )
+        policy = POLICIES[suited if name == "auto" else name](scenario)
         radio = self.link.channel.needs_radio
-        self.scheduler = RadioScheduler(scenario, coverage=coverage) if radio else Scheduler()
-        self.schedule = Schedule({})
-        self._latest = Broadcast(steps=0)
+        self.scheduler = (
+            RadioScheduler(policy, scenario, self.link.channel) if radio else Scheduler(policy)
+        )
+        self.mask_of: Callable[[int], Mask | None] = lambda round_: None
+        self._mask: Mask | None = None
         self._arrays = ArrayRecord()
 
     @abstractmethod
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Real | Broadcast:
         """The next weights, or the vote that leads to them, from the gradients by user."""
 
+    def say(self, reliability: Real) -> Real:
+        """The weight that `step` gives to links of these reliabilities."""
+        return np.ones_like(reliability)
+
     def step_size(self, round_: int) -> float:
         training, progress = self.scenario.training, (round_ - 1) / max(self.scenario.rounds - 1, 1)
+        if training.decay == "linear":
+            return training.step + (training.final_step - training.step) * progress
         return float(training.step * (training.final_step / training.step) ** progress)
 
     @property
     def steps(self) -> int:
-        return self._latest.steps
+        return self.federation.replicas.latest.steps
+
+    def reliability(self, user: int) -> float:
+        """1 - 2 BER of a sender's link in this round, as the base station believes it."""
+        channel = self.link.channel
+        if channel.superposes or not channel.needs_radio:
+            return 1.0
+        return 1 - 2 * channel.modulation.ber(LinkState.known(self.schedule.links[user].believed))
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        if not self.roster.descriptions:
-            self.roster.wait_for_all(grid)
-        self.roster.admit(grid, self.scenario.faults.round_s)
-        self.schedule = self.scheduler.schedule(server_round, self.roster.members)
-        contents = self.downlink(arrays)
+        roster = self.federation.roster
+        if not roster.descriptions:
+            roster.wait_for_all(grid)
+        roster.admit(grid, self.scenario.faults.round_s)
+        self._arrays = arrays
+        self.schedule = self.scheduler.schedule(self._view(server_round, grid))
+        partial = self.takes_partial_gradients and not self.scenario.uplink.error_feedback
+        self._mask = self.mask_of(server_round) if partial else None
+        contents = self.federation.downlink(arrays)
         for user, content in contents.items():
             link = self.schedule.links.get(user)
-            content.update(records(Order(server_round, link.amplitude if link else None)))
-        return self.roster.address(contents, messages.TRAIN)
+            fields = list(astuple(link)) if link else None
+            content.update(records(Order(server_round, fields, self._mask is not None)))
+        return roster.address(contents, messages.TRAIN)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        weights = messages.flatten(self._arrays)
+        weights, replicas = messages.flatten(self._arrays), self.federation.replicas
+        size = len(weights) if self._mask is None else int(self._mask.sum())
 
-        def parse(user: int, content: RecordDict) -> Signal | None:
+        def parse(user: int, content: RecordDict) -> tuple[Signal, Arrays] | None:
             if user not in self.schedule.links:
                 return None
-            return read_signal(content, server_round, len(weights), self.link.encoder)
+            signal = read_signal(content, server_round, size, self.link.encoder)
+            return signal, read_like(content.get(messages.BUFFERS), replicas.buffers)
 
-        answers = self.collect(server_round, replies, parse)
-        signals = {user: signal for user, signal in answers.items() if signal}
-        self.scheduler.record(self.schedule, signals)
-        self.ledger.count_round(self.schedule, signals, len(weights))
-        metrics = MetricRecord({"senders": len(signals)})
+        answers = self.federation.collect(server_round, replies, parse)
+        signals = {user: answer[0] for user, answer in answers.items() if answer}
+        metrics = self._record(signals, size)
         if not signals:
             return None, metrics
-        if self.schedule.plan:
-            links = [self.schedule.links[user] for user in signals]
-            metrics["mean_ber"] = sum(link.ber for link in links) / len(links)
-            metrics["objective"] = len(links) ** 0.5 / sum(1 - 2 * link.ber for link in links)
 
-        rng = stream(self.scenario.seed, "receiver", 0, server_round)
-        received = self.link.channel.receive(signals, rng)
-        gradients = {user: self.link.encoder.decode(signal) for user, signal in received.items()}
-        outcome = self.step(server_round, weights, gradients)
+        outcome = self.step(server_round, weights, self._receive(server_round, signals))
         if isinstance(outcome, Broadcast):
-            self._latest, weights = outcome, outcome.apply(weights)
-            self.ledger.count_downlink(len(weights), vote=True)
+            broadcast, weights = outcome, outcome.apply(weights)
         else:
-            self._latest, weights = Broadcast(self.steps + 1), outcome.astype(np.float32)
-            self.ledger.count_downlink(len(weights), vote=False)
+            broadcast, weights = Broadcast(self.steps + 1), outcome.astype(np.float32)
         if not np.isfinite(weights).all():
             raise Diverged("the weights are no longer finite")
+        buffers = [answer[1] for answer in answers.values() if answer]
+        self.ledger.totals["buffer_bits"] += replicas.advance(broadcast, buffers)
+        self.ledger.count_downlink(size, vote=broadcast.vote is not None)
         return messages.unflatten(weights, self._arrays), metrics
 
     def configure_evaluate(
@@ -106,7 +134,7 @@ class WirelessStrategy(Strategy):
     ) -> Iterable[Message]:
         if not self.validates(server_round):
             return []
-        return self.roster.address(self.downlink(arrays), messages.VALIDATE)
+        return self.federation.roster.address(self.federation.downlink(arrays), messages.VALIDATE)
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
@@ -114,7 +142,8 @@ class WirelessStrategy(Strategy):
         """The users' validation sums, added up."""
         if not self.validates(server_round):
             return None
-        return MetricRecord(dict(add_sums(list(self.collect_sums(server_round, replies).values()))))
+        sums = self.federation.collect_sums(server_round, replies)
+        return MetricRecord(dict(add_sums(list(sums.values()))))
 
     def summary(self) -> None:
         logging.getLogger("flwr").info("\t└──> Uplink: %s", self.scenario.uplink)
@@ -122,52 +151,55 @@ class WirelessStrategy(Strategy):
     def validates(self, round_: int) -> bool:
         return round_ % self.scenario.evaluation.every == 0 or round_ == self.scenario.rounds
 
-    def downlink(self, arrays: ArrayRecord) -> dict[int, RecordDict]:
-        """For each member, the least that brings its replica to `arrays`."""
-        self._arrays, contents = arrays, {}
-        lags = {
-            user: None if member.steps is None else self.steps - member.steps
-            for user, member in self.roster.members.items()
-        }
-        for user, lag in lags.items():
-            voted = lag == 1 and self._latest.vote is not None
-            contents[user] = records(self._latest if voted else Broadcast(self.steps))
-            if lag != 0 and not voted:
-                contents[user][WEIGHTS] = arrays
-        if not set(lags.values()) <= {0, 1}:
-            self.ledger.totals["sync_bits"] += FLOAT_BITS * len(messages.flatten(arrays))
-        return contents
-
-    def collect(
-        self, round_: int, replies: Iterable[Message], parse: Callable[[int, RecordDict], Content]
-    ) -> dict[int, Content]:
-        """The usable replies by user. The others go on record, and their users must rejoin."""
-        users, quorum = self.scenario.user_count, self.scenario.faults.quorum
-        usable, faults = sift(self.roster.by_user(replies), parse)
-        self.ledger.count_missing(round_, set(range(users)) - usable.keys())
-        self.roster.members = {user: self.roster.members[user] for user in usable}
-        for member in self.roster.members.values():
-            member.steps = self.steps
-        if len(usable) >= quorum * users:
-            return usable
-        reasons = [f"user {user}: {fault.reason}" for user, fault in faults.items()]
-        if faults and all(fault.code == messages.NOT_FINITE for fault in faults.values()):
-            raise Diverged(reasons[0])
-        raise RunFailed(
-            f"Only {len(usable)} of {users} users answered in round {round_}, below "
-            f"faults.quorum = {quorum:g} ({reasons[0] if reasons else 'the others were silent'})."
+    def state(self) -> Arrays:
+        return nest(
+            replicas=self.federation.replicas.state(),
+            scheduler=self.scheduler.state(),
+            ledger=self.ledger.state(),
         )
 
-    def collect_sums(self, round_: int, replies: Iterable[Message]) -> dict[int, Sums]:
-        sums = self.collect(round_, replies, lambda user, content: read_sums(content))
-        self.ledger.totals["evaluation_bits"] += 64 * sum(map(len, sums.values()))
-        return sums
-
-    def state(self) -> Arrays:
-        own = {"steps": np.array(self.steps)}
-        return nest(own=own, scheduler=self.scheduler.state(), ledger=self.ledger.state())
-
     def restore(self, state: Arrays) -> None:
-        self._latest = Broadcast(part_of(state, "own")["steps"].item())
+        self.federation.replicas.restore(part_of(state, "replicas"))
         self.scheduler.restore(part_of(state, "scheduler"))
         self.ledger.restore(part_of(state, "ledger"))
+
+    def _view(self, round_: int, grid: Grid) -> View:
+        federation, users = self.federation, self.scenario.user_count
+        reports = {}
+        if self.scheduler.policy.needs_reports:
+            contents = federation.downlink(self._arrays)
+            for content in contents.values():
+                content.update(records(Order(round_)))
+            asked = federation.roster.address(contents, messages.REPORT)
+            replies = grid.send_and_receive(asked, timeout=self.scenario.faults.round_s)
+            reports = federation.collect(round_, replies, lambda _, content: read(Report, content))
+            self.ledger.totals["uplink_side_bits"] += 4 * FLOAT_BITS * len(reports)
+        present, samples = np.zeros(users, bool), np.zeros(users, int)
+        present[list(federation.roster.members)] = True
+        for user, description in federation.roster.descriptions.items():
+            samples[user] = description.samples
+        return View(round_, present, np.ones(users, bool), samples, self.ledger.heard, reports)
+
+    def _record(self, signals: Mapping[int, Signal], size: int) -> MetricRecord:
+        """Tell the policy and the ledger what arrived."""
+        reliability = np.array([self.reliability(user) for user in signals])
+        influence, say = np.zeros(self.scenario.user_count), self.say(reliability)
+        influence[list(signals)] = say * reliability / (np.linalg.norm(say) or 1)
+        self.scheduler.policy.record(influence, self.schedule.view)
+        metrics = MetricRecord({"senders": len(signals)})
+        if rates := self.ledger.count_round(self.schedule, signals, size):
+            factors = scaling_factors(1 - 2 * np.array(rates), self.scenario.user_count)
+            metrics.update(
+                zip(ROUND_METRICS[1:], map(float, [np.mean(rates), *astuple(factors)]), strict=True)
+            )
+        return metrics
+
+    def _receive(self, round_: int, signals: Mapping[int, Signal]) -> dict[int, Real]:
+        rng = stream(self.scenario.seed, "receiver", 0, round_)
+        received = self.link.channel.receive(signals, self.schedule.links, rng)
+        gradients = {user: self.link.encoder.decode(signal) for user, signal in received.items()}
+        if self._mask is not None:
+            for user, kept in gradients.items():
+                gradients[user] = np.zeros(len(self._mask), kept.dtype)
+                gradients[user][self._mask] = kept
+        return gradients

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from airfed.common.arrays import Real
 from airfed.common.errors import BadInput
 from airfed.common.link.encoders import pack_signs
@@ -14,15 +16,39 @@ from airfed.server.strategies.base import WirelessStrategy
 class MajorityVote(WirelessStrategy):
     """Equations (4) and (5) of the one-bit paper. An erased sign abstains; a tie tosses a coin."""
 
-    def __init__(self, scenario: Scenario, *, coverage: bool = False) -> None:
+    def __init__(self, scenario: Scenario, *, identically_distributed: bool = True) -> None:
         if scenario.uplink.bits != 1:
             raise BadInput(
                 f"uplink.bits is {scenario.uplink.bits}, but strategy = vote sends signs. "
                 "Set uplink.bits to 1, or strategy to average."
             )
-        super().__init__(scenario, coverage=coverage)
+        if not scenario.downlink.exact:
+            raise BadInput(
+                "downlink.bits and downlink.channel act on weights, and strategy = vote sends "
+                "none down. Leave them out, or set strategy to average."
+            )
+        super().__init__(scenario, identically_distributed=identically_distributed)
+        # Over the air, the votes are added before the base station can weigh them.
+        self._kind = "majority" if self.link.channel.superposes else scenario.uplink.vote
+
+    def say(self, reliability: Real) -> Real:
+        return super().say(reliability) if self._kind == "majority" else self._evidence(reliability)
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Broadcast:
-        tally = sum(gradients.values(), 0 * weights)
-        vote = pack_signs(tally, stream(self.scenario.seed, "ties", 0, round_))
+        vote = pack_signs(self.tally(gradients), stream(self.scenario.seed, "ties", 0, round_))
         return Broadcast(self.steps + 1, vote.tobytes(), self.step_size(round_))
+
+    def tally(self, signs: Mapping[int, Real]) -> Real:
+        total = np.zeros_like(next(iter(signs.values())))
+        for user, ballot in signs.items():
+            if self._kind == "weighted":
+                total += ballot * float(self._evidence(np.array(self.reliability(user))))
+            else:
+                total += self._evidence(ballot) if self._kind == "soft" else ballot
+        return total
+
+    def _evidence(self, expected_sign: Real) -> Real:
+        """Half the log-likelihood ratio of the true sign, from the mean of the sent one."""
+        honesty = 1 - 2 * self.scenario.uplink.sign_error
+        evidence: Real = np.arctanh(honesty * expected_sign.clip(-1, 1))
+        return evidence

@@ -55,7 +55,9 @@ def test_with_dither_the_expected_sign_is_proportional_to_the_entry():
 @pytest.mark.parametrize("channel", ["radio", "awgn"])
 def test_signs_flip_at_the_rate_of_bpsk(values, channel, snr_db):
     snr = 10 ** (snr_db / 10)
-    decoded = through(values, LinkState(math.sqrt(snr)), bits=1, channel=channel, snr_db=snr_db)[0]
+    decoded = through(
+        values, LinkState.known(math.sqrt(snr)), bits=1, channel=channel, snr_db=snr_db
+    )[0]
     expected = norm.sf(math.sqrt(2 * snr))
     assert np.mean(decoded != np.sign(values)) == pytest.approx(
         expected, abs=4 * math.sqrt(expected / SIZE)
@@ -72,9 +74,9 @@ def test_flips_shrink_a_quantized_value_by_the_reliability():
 
 @pytest.mark.parametrize(("channel", "share"), [("awgn", 1), ("radio", 0.5)])
 def test_floats_get_noise_at_the_snr(values, channel, share):
-    decoded = through(1e-9 * values, LinkState(math.sqrt(10)), bits=32, channel=channel, snr_db=10)[
-        0
-    ]
+    decoded = through(
+        1e-9 * values, LinkState.known(math.sqrt(10)), bits=32, channel=channel, snr_db=10
+    )[0]
     ratio = np.mean((decoded / 1e-9 - values) ** 2) / np.mean(values**2)
     assert ratio == pytest.approx(share / 10, rel=0.02)
 

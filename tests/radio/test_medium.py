@@ -57,8 +57,47 @@ def test_amplitude_is_the_root_of_the_snr_after_matched_filtering():
     medium = Medium(Radio(noise_dbm=-50), devices=3, seed=0)
     links, reflection = medium.estimate(), np.exp(1j * np.arange(40))
     channel = links.direct[2, 7] + links.ris_bs[7] @ np.diag(reflection) @ links.device_ris[2, 7]
-    amplitude = medium.amplitudes(np.array([2]), np.array([7]), np.array([0.5]), reflection)
-    assert amplitude**2 == pytest.approx(0.5 * np.linalg.norm(channel) ** 2 / 1e-8)
+    (link,) = medium.links(np.array([2]), np.array([7]), np.array([0.5]), reflection, np.empty(0))
+    assert link.amplitude**2 == pytest.approx(0.5 * np.linalg.norm(channel) ** 2 / 1e-8)
+    assert (link.believed, link.quadrature) == pytest.approx((link.amplitude, 0))
+
+
+def test_channels_hold_for_a_block():
+    medium = Medium(Radio(block_rounds=3, correlation=0), devices=1, seed=0)
+    assert [medium.advance(round_) for round_ in range(1, 8)] == [1, 0, 0, 1, 0, 0, 1]
+
+
+def cascade_errors(**radio):
+    """The true and the known (pair, J, L + 1) channels of one draw."""
+    pairs = np.repeat(np.arange(4), 32), np.tile(np.arange(32), 4)
+    true, known = (Medium(Radio(**keys), 4, seed=0) for keys in ({}, radio))
+    return true.estimate().pairs(*pairs), known.estimate().pairs(*pairs), known
+
+
+def test_the_papers_csi_error_is_a_share_of_each_links_power():
+    true, known, _ = cascade_errors(csi="error", csi_error=0.1)
+    for link in (slice(0, -1), slice(-1, None)):
+        error, size = (np.sum(np.abs(x[..., link]) ** 2, (1, 2)) for x in (known - true, true))
+        assert np.mean(error / size) == pytest.approx(0.1, rel=0.1)
+
+
+def test_pilots_leave_the_least_squares_error_and_take_their_airtime():
+    true, known, medium = cascade_errors(csi="pilots", pilot_repeats=1000)
+    pilot_energy_over_noise = 0.1 / 4 * 41 * 1000 / 1e-11
+    assert np.mean(np.abs(known - true) ** 2) * pilot_energy_over_noise == pytest.approx(
+        1, rel=0.03
+    )
+    assert medium.pilot_airtime_s == pytest.approx(32 * 41 * 1000 / 180e3)
+
+
+def test_with_an_error_the_filter_is_matched_to_the_estimate():
+    true, known, medium = cascade_errors(csi="error", csi_error=1)
+    channel, estimate = true[33].sum(-1), known[33].sum(-1)
+    (link,) = medium.links(
+        np.array([1]), np.array([1]), np.array([1e-11]), np.ones(40), np.empty(0)
+    )
+    gain = np.vdot(estimate, channel) / np.linalg.norm(estimate)
+    assert complex(link.amplitude, link.quadrature) / gain == pytest.approx(1)
 
 
 def test_a_file_gets_no_fading_and_its_time_steps_repeat(tmp_path):

@@ -46,7 +46,7 @@ def test_a_stopped_run_resumes_and_leaves_no_process(tmp_path, quick_run, stop, 
 
 @pytest.mark.parametrize(
     "overrides",
-    [{}, {"strategy": "average"}, {"radio.correlation": 1, "allocation.coverage": False}],
+    [{}, {"strategy": "average"}, {"radio.correlation": 1, "scheduler": "paper"}],
 )
 def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(tmp_path, overrides):
     whole, folder = train(tmp_path, TINY | overrides), RunFolder(tmp_path)

@@ -1,36 +1,41 @@
 import numpy as np
 import pytest
 
+from airfed.common.errors import RunFailed
 from airfed.common.link import Link
 from airfed.common.scenario import load_scenario
+from airfed.server.policies import POLICIES, Coverage, Policy, View
 from airfed.server.scheduler import RadioScheduler
+from helpers import TINY, train
+
+EVERYONE, NONE = np.ones(8, bool), np.zeros(8, int)
 
 
-def schedules(rounds, overrides=None, coverage=True):
-    scheduler = RadioScheduler(load_scenario("default", overrides), coverage=coverage)
+def schedules(rounds, overrides=None, policy=Coverage):
+    """Each round's schedule, and each user's influence in a plain majority."""
+    scenario = load_scenario("default", overrides)
+    scheduler = RadioScheduler(
+        policy(scenario), scenario, Link.from_settings(scenario.uplink).channel
+    )
     for round_ in range(1, rounds + 1):
-        schedule = scheduler.schedule(round_, range(8))
-        scheduler.record(schedule, schedule.links)
-        yield schedule
+        schedule = scheduler.schedule(View(round_, EVERYONE, EVERYONE, NONE, NONE, {}))
+        share = (1 - 2 * schedule.plan.ber) / np.sqrt(len(schedule.links))
+        scheduler.policy.record(share, schedule.view)
+        yield schedule, share
 
 
 def influence(rounds, **options):
-    total = np.zeros(8)
-    for schedule in schedules(rounds, **options):
-        for user, link in schedule.links.items():
-            total[user] += (1 - 2 * link.ber) / np.sqrt(len(schedule.links))
-    return total / rounds
+    return np.mean([share for _, share in schedules(rounds, **options)], 0)
 
 
 def test_the_ris_lowers_the_measured_ber():
-    link = Link.from_settings(load_scenario().uplink)
+    link = Link.from_settings(load_scenario("default", {"uplink.vote": "majority"}).uplink)
     rng, ones, measured = np.random.default_rng(0), np.ones(5000), {}
     for solver in ("fast", "random-ris", "no-ris"):
+        overrides = {"allocation.solver": solver, "radio.power_dbm": 10}
         flipped = [
             np.mean(link.encoder.decode(link.send(ones, state, rng)) < 0)
-            for schedule in schedules(
-                10, {"allocation.solver": solver, "radio.power_dbm": 10}, coverage=False
-            )
+            for schedule, _ in schedules(10, overrides, Policy)
             for state in schedule.links.values()
         ]
         measured[solver] = np.mean(flipped)
@@ -38,14 +43,14 @@ def test_the_ris_lowers_the_measured_ber():
 
 
 def test_the_papers_rule_starves_far_users_and_coverage_does_not():
-    assert influence(60, coverage=False)[4:].max() < 0.02
+    assert influence(60, policy=Policy)[4:].max() < 0.02
     served = influence(200)
     assert served.min() > 0.5 * served.max()
 
 
-def test_a_blocked_user_gets_no_power_and_is_named():
-    for schedule in schedules(20, {"radio.blocked": [5]}):
-        assert schedule.out_of_reach == [5]
+def test_a_blocked_user_gets_no_power():
+    for schedule, _ in schedules(20, {"radio.blocked": [5]}):
+        assert np.flatnonzero(~schedule.view.reachable) == [5]
         assert schedule.plan.power_w[5] == 0
         assert schedule.plan.power_w.sum() == pytest.approx(0.1)
 
@@ -57,5 +62,39 @@ def test_a_very_weak_user_does_not_drain_the_others():
 
 
 def test_an_unchanged_question_keeps_its_answer():
-    first, second = schedules(2, {"radio.correlation": 1}, coverage=False)
+    (first, _), (second, _) = schedules(2, {"radio.correlation": 1}, Policy)
     assert second.plan.solution is first.plan.solution
+
+
+def test_subcarriers_share_the_power():
+    ((shared, _),) = schedules(1, {"radio.subcarriers": 10}, Policy)
+    ((weaker, _),) = schedules(1, {"radio.power_dbm": 10}, Policy)
+    assert shared.links.keys() == weaker.links.keys()
+    for user, link in shared.links.items():
+        assert link.amplitude == pytest.approx(weaker.links[user].amplitude)
+
+
+class LowestLoss(Policy):
+    needs_reports = True
+
+    def priority(self, view):
+        return {min(view.reports, key=lambda user: view.reports[user].loss)}
+
+
+class Strangers(Policy):
+    def priority(self, view):
+        return {99}
+
+
+@pytest.mark.parametrize("channel", ["radio", "ideal"])
+def test_a_policy_may_choose_a_set_by_reports_which_are_counted(tmp_path, monkeypatch, channel):
+    monkeypatch.setitem(POLICIES.parts, "mine", LowestLoss)
+    summary = train(tmp_path, TINY | {"scheduler": "mine", "uplink.channel": channel})
+    assert sum(summary["participation"]) == pytest.approx(1)
+    assert summary["uplink_side_bits"] == 6 * 4 * 4 * 32
+
+
+def test_a_policy_that_names_strangers_stops_the_run(tmp_path, monkeypatch):
+    monkeypatch.setitem(POLICIES.parts, "mine", Strangers)
+    with pytest.raises(RunFailed, match=r"gave \{99\} in round 1"):
+        train(tmp_path, TINY | {"scheduler": "mine"})

@@ -1,8 +1,10 @@
 """The `radio` table."""
 
 from pathlib import Path
+from typing import Literal
 
-from airfed.common.scenario.sections.keys import Decibels, Number, Section, Whole, key
+from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
+from airfed.common.units import watts
 
 
 class Radio(Section):
@@ -12,11 +14,27 @@ class Radio(Section):
     power_dbm: Decibels = key(20.0, "Transmit power of all users together.")
     noise_dbm: Decibels = key(-80.0, "Noise power on a subcarrier.")
     band_hz: Number = key(180e3, "Width of a sub-band, which sets the symbol time.", gt=0)
+    subcarriers: Whole = key(1, "Of each sub-band; they share its power.", ge=1, le=4096)
     setting: Whole = key(2, "1: all users near the RIS. 2: half of them far away.", ge=1, le=2)
     bands: Whole = key(32, "Sub-bands of the simulated cell.", ge=1, le=4096)
     antennas: Whole = key(5, "Receive antennas of the simulated cell.", ge=1, le=256)
     elements: Whole = key(40, "RIS elements of the simulated cell; 0 for no RIS.", ge=0, le=4096)
-    correlation: Number = key(0.95, "Of the fading from round to round; 1 is static.", ge=0, le=1)
+    correlation: Number = key(0.95, "Of the fading from block to block; 1 is static.", ge=0, le=1)
+    block_rounds: Whole = key(1, "Rounds for which the channels hold.", ge=1)
+    csi: Choice[Literal["perfect", "error", "pilots"]] = key(
+        "perfect", "What the base station knows: perfect, with an error, or from pilots."
+    )
+    csi_error: Number = key(0.1, "For error: its power over the channel's.", ge=0, le=100)
+    pilot_repeats: Whole = key(1, "For pilots: how often each is sent.", ge=1, le=10**9)
     file_rician_db: Decibels | None = key(None, "Adds fading to a file, at this Rician factor.")
     blocked: tuple[Whole, ...] = key((), "Users, counted from 0, whose links are blocked.")
     blockage_db: Decibels = key(60.0, "The extra loss of a blocked user.")
+
+    @property
+    def noise_w(self) -> float:
+        return watts(self.noise_dbm)
+
+    @property
+    def symbol_s(self) -> float:
+        """The length of one OFDM symbol."""
+        return self.subcarriers / self.band_hz

@@ -9,8 +9,14 @@ class Training(Section):
     """How the server steps."""
 
     step: Number = key(0.015, "Step size in the first round.", gt=0, le=1e30)
-    final_step: Number = key(1e-4, "Step size in the last round; it falls geometrically.", gt=0)
+    final_step: Number = key(1e-4, "Step size in the last round.", gt=0, le=1e30)
+    decay: Choice[Literal["geometric", "linear"]] = key(
+        "geometric", "How the step size falls: geometric or linear."
+    )
     batch: Whole = key(1, "Samples in each user's gradient.", ge=1, le=4096)
     optimizer: Choice[Literal["adam", "sgd"]] = key("adam", "For averaging: adam or sgd.")
     momentum: Number = key(0.9, "For averaging: momentum, or Adam's first decay rate.", ge=0, lt=1)
     clip_norm: Number = key(1.0, "A longer gradient is shortened to this; 0 for never.", ge=0)
+    local_steps: Whole = key(1, "Batches whose mean gradient a user sends.", ge=1, le=10**4)
+    local_step: Number = key(0.01, "A user's own step size between those batches.", ge=0)
+    noise_penalty: Number = key(0.0, "Adds this times the gradient's energy to the loss.", ge=0)

@@ -1,12 +1,13 @@
-"""The `uplink` table."""
+"""The `uplink` and `downlink` tables."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
 from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
 
 FLOAT_BITS = 32
+WIDTHS = {*range(1, 17), FLOAT_BITS}
 
 
 class Uplink(Section):
@@ -17,13 +18,47 @@ class Uplink(Section):
     )
     encoder: Choice[str] = key("auto", "sign, uniform or float; auto goes by uplink.bits.")
     dither: Number = key(1.0, "For signs: noise added first, in gradient rms; 0 for none.", ge=0)
-    channel: Choice[str] = key("radio", "radio, ideal, awgn, erasure or ber.")
+    error_feedback: bool = key(False, "Add what the encoder lost to the user's next gradient.")
+    channel: Choice[str] = key("radio", "radio, aircomp, ideal, awgn, erasure or ber.")
+    modulation: Choice[Literal["bpsk", "qpsk", "16qam"]] = key("bpsk", "bpsk, qpsk or 16qam.")
+    vote: Choice[Literal["majority", "weighted", "soft"]] = key(
+        "majority", "majority (the paper's), weighted by each link, or soft, by each symbol."
+    )
+    sign_error: Number = key(
+        0.3, "For weighted and soft votes: how often a user's own sign is wrong.", gt=0, lt=0.5
+    )
     snr_db: Decibels = key(15.0, "For awgn: the SNR of each symbol.")
+    snr_form: Choice[Literal["power", "squared", "printed"]] = key(
+        "power", "For awgn: power is 10 log10, squared 20 log10, printed 20 log10 of the energy."
+    )
     erasure: Number = key(0.05, "For erasure: the share of the weights that is lost.", ge=0, lt=1)
     ber: Number = key(0.01, "For ber: the chance that a bit flips.", ge=0, le=0.5)
 
     @model_validator(mode="after")
     def _known_width(self) -> Self:
-        if self.bits not in {None, *range(1, 17), FLOAT_BITS}:
+        if self.bits not in {None, *WIDTHS}:
             raise ValueError(f"uplink.bits is {self.bits}; use 1 to 16, or 32 for floats")
         return self
+
+
+class Downlink(Section):
+    """For averaging: what the weights pass through before a user computes its gradient."""
+
+    bits: Whole = key(FLOAT_BITS, "Bits a weight: 1 to 16, or 32 for floats.")
+    channel: Choice[Literal["ideal", "awgn", "erasure"]] = key("ideal", "ideal, awgn or erasure.")
+    snr_db: Decibels = key(15.0, "For awgn: the SNR of each symbol, in uplink.snr_form.")
+    erasure: Number = key(0.05, "For erasure: the share of the weights that is lost.", ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _known_width(self) -> Self:
+        if self.bits not in WIDTHS:
+            raise ValueError(f"downlink.bits is {self.bits}; use 1 to 16, or 32 for floats")
+        return self
+
+    @property
+    def exact(self) -> bool:
+        return self.bits == FLOAT_BITS and self.channel == "ideal"
+
+    def as_link(self, uplink: Uplink) -> Uplink:
+        """The settings of a link that does to the weights what this table says."""
+        return Uplink(**self.model_dump(), dither=0, snr_form=uplink.snr_form)

@@ -1,0 +1,109 @@
+"""Who is worth hearing. A policy gives priorities, and the optimizer settles all the rest."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from airfed.common.arrays import Arrays, Index, Mask, Real
+from airfed.common.errors import RunFailed
+from airfed.common.messages import Report
+from airfed.common.radio import UplinkChannels
+from airfed.common.registry import Registry
+from airfed.common.scenario import Scenario
+
+MEMORY_ROUNDS = 10
+FAIRNESS = 4
+"""A user with half another's influence gets 2 to this power times its priority."""
+MAX_PRIORITY = 10
+"""The cap keeps a very weak user from draining the others' power."""
+
+
+@dataclass(frozen=True)
+class View:
+    """What the base station knows before a round. Arrays are by user."""
+
+    round: int
+    present: Mask
+    reachable: Mask
+    """False where all the power and the whole RIS would still give little but noise."""
+    samples: Index
+    heard: Index
+    """The rounds so far in which the user's update arrived."""
+    reports: Mapping[int, Report]
+    """On this round's gradients, if the policy `needs_reports`."""
+    channels: UplinkChannels | None = None
+    """The estimate; None, with `best_snr`, where there is no radio link."""
+    best_snr: Real | None = None
+    """With all the power, the best sub-band and the RIS to itself."""
+
+
+class Policy:
+    """The one-bit paper's: any user's data can stand in for any other's."""
+
+    needs_reports = False
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+
+    def priority(self, view: View) -> Collection[int] | ArrayLike:
+        """A `set` of the users who may be chosen, or a weight of 0 or more for each user."""
+        return view.present
+
+    def record(self, influence: Real, view: View) -> None:
+        """Learn each user's share in the round's step: 0 if unheard, 1 if alone and clear."""
+
+    def state(self) -> Arrays:
+        """All that the policy has learned, for the checkpoint."""
+        return {}
+
+    def restore(self, state: Arrays) -> None:
+        """Go on from `state`."""
+
+
+class Coverage(Policy):
+    """Keeps every user's data in the model: its priority rises as its influence falls behind."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario)
+        self._influence = np.full(scenario.user_count, 1 / math.sqrt(scenario.user_count))
+
+    def priority(self, view: View) -> Real:
+        eligible = view.present & view.reachable
+        lead = self._influence.max(where=eligible, initial=0) or 1.0
+        lag = lead / np.maximum(self._influence, lead * MAX_PRIORITY ** (-1 / FAIRNESS))
+        priority: Real = eligible * lag**FAIRNESS
+        return priority
+
+    def record(self, influence: Real, view: View) -> None:
+        """The standing of a user who could not be chosen is frozen."""
+        eligible = view.present & view.reachable
+        self._influence += eligible * (influence - self._influence) / MEMORY_ROUNDS
+
+    def state(self) -> Arrays:
+        return {"influence": self._influence}
+
+    def restore(self, state: Arrays) -> None:
+        self._influence = state["influence"]
+
+
+POLICIES = Registry[Callable[[Scenario], Policy]](
+    "scheduler", {"coverage": Coverage, "paper": Policy}
+)
+
+
+def priorities(policy: Policy, view: View) -> Real:
+    """The policy's answer as weights, with 0 for the absent."""
+    answer, users = policy.priority(view), len(view.present)
+    if isinstance(answer, set | frozenset) and answer <= set(range(users)):
+        answer = np.isin(np.arange(users), list(answer))
+    weights = np.asarray(answer)
+    if weights.shape != (users,) or not np.all((weights >= 0) & np.isfinite(weights)):
+        raise RunFailed(
+            f"scheduler gave {answer!r} in round {view.round}. It must give a set of "
+            f"users from 0 to {users - 1}, or {users} finite weights that are not negative."
+        )
+    masked: Real = weights.astype(float) * view.present
+    return masked

@@ -1,0 +1,152 @@
+"""The options of a round, each against what it should come to."""
+
+import csv
+
+import numpy as np
+import pytest
+import torch
+from flwr.app import Context, Message, RecordDict
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airfed.client.mods import downlink_mod, uplink_mod
+from airfed.common import messages
+from airfed.common.errors import BadInput
+from airfed.common.flower_private import act_as_server
+from airfed.common.link import Link, LinkState
+from airfed.common.messages import Broadcast, Order, Setup, Update, read, records, to_record
+from airfed.common.scenario import load_scenario
+from airfed.common.weights import gradient_of
+from airfed.server.run_folder import RunFolder
+from airfed.server.scheduler import Schedule
+from airfed.server.strategies import MajorityVote
+from helpers import TINY, train
+
+AVERAGE = {"strategy": "average", "uplink.channel": "ideal"}
+WEIGHTS = np.random.default_rng(0).normal(size=2000).astype(np.float32)
+
+
+class Device:
+    """The two mods around a handler whose gradient is the weights that it is given."""
+
+    def __init__(self, overrides):
+        self.scenario = load_scenario("quick", AVERAGE | {"training.clip_norm": 0} | overrides)
+        setup = records(Setup(self.scenario.model_dump_json(), ""))
+        self.context = Context(1, 2, {"partition-id": 0}, setup, {})
+        act_as_server(1)
+
+    def gradient(self, round_):
+        def echo(message, context):
+            return Message(RecordDict({"arrays": message.content["arrays"]}), reply_to=message)
+
+        content = records(Broadcast(0), Order(round_, [1.0, 0.0, 1.0]))
+        if round_ == 1:
+            content.update({"arrays": to_record({"w": WEIGHTS}), "buffers": to_record({})})
+        reply = downlink_mod(
+            Message(content, 2, "train"), self.context, lambda *sent: uplink_mod(*sent, echo)
+        )
+        encoder = Link.from_settings(self.scenario.uplink).encoder
+        return encoder.decode(read(Update, reply.content).signal(len(WEIGHTS), encoder.width))
+
+
+def test_downlink_noise_corrupts_a_copy_and_not_the_replica():
+    device = Device({"downlink.channel": "awgn", "downlink.snr_db": 10})
+    errors = [np.var(device.gradient(round_) - WEIGHTS) for round_ in range(1, 20)]
+    assert errors == pytest.approx([0.1] * 19, rel=0.15)
+    assert np.array_equal(messages.flatten(device.context.state["arrays"]), WEIGHTS)
+
+
+def test_error_feedback_makes_up_for_the_quantizer_and_repeats_a_round_alike():
+    plain, fed = (Device({"uplink.bits": 3, "uplink.error_feedback": on}) for on in (False, True))
+    plain_error, fed_error = (
+        np.std(np.mean([device.gradient(round_) for round_ in range(1, 51)], 0) - WEIGHTS)
+        for device in (plain, fed)
+    )
+    assert fed_error < plain_error / 30
+    assert np.array_equal(fed.gradient(51), fed.gradient(51))
+
+
+@pytest.mark.parametrize(("step", "converges"), [(1 / (1.1 * 10), False), (1 / (3 * 10), True)])
+def test_the_regularized_loss_needs_a_smaller_step_than_the_paper_says(step, converges):
+    """For beta x^2 / 2 its smoothness is beta (1 + 2 penalty beta), not beta (1 + penalty)."""
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.ones_(model.weight)
+    gradient = gradient_of(10 * model.weight.sum() ** 2 / 2, model, penalty=0.1)
+    assert gradient == pytest.approx(10 * (1 + 2 * 0.1 * 10))
+    assert (abs(1 - step * gradient[0]) < 1) == converges
+
+
+def test_weighted_and_soft_votes_err_less_than_a_majority():
+    links = dict(enumerate(map(LinkState.known, [1.5, 0.5, 0.4, 0.3, 0.3])))
+    errors = {}
+    for kind in ("majority", "weighted", "soft"):
+        vote = MajorityVote(load_scenario("quick", {"uplink.vote": kind, "uplink.dither": 0}))
+        vote.schedule, rng = Schedule(None, links), np.random.default_rng(0)
+        own = {user: rng.random(50_000) - 0.3 for user in links}
+        heard = {user: vote.link.send(own[user], links[user], rng) for user in links}
+        tally = vote.tally({user: vote.link.encoder.decode(heard[user]) for user in links})
+        errors[kind] = np.mean(tally < 0)
+    assert errors["soft"] + 0.005 < errors["weighted"] < errors["majority"] - 0.005
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        AVERAGE | {"uplink.bits": 2, "uplink.error_feedback": True, "training.local_steps": 2},
+        {"radio.block_rounds": 3, "radio.csi": "error", "uplink.modulation": "16qam"},
+        {"uplink.channel": "aircomp", "allocation.solver": "aircomp-sca"},
+        {"one_cell": True},
+    ],
+)
+def test_all_state_is_in_the_checkpoint(tmp_path, overrides):
+    whole, folder = train(tmp_path, TINY | overrides), RunFolder(tmp_path)
+    folder.summary_file.unlink()
+    folder.checkpoint_files[0].unlink()
+    resumed = train(tmp_path, TINY | overrides, resume=True)
+    assert (resumed["model_sha256"], resumed["energy_j"]) == (
+        whole["model_sha256"],
+        whole["energy_j"],
+    )
+
+
+def test_each_round_records_the_theorems_factors(quick_run):
+    with (quick_run[0] / "metrics.csv").open() as file:
+        row = list(csv.DictReader(file))[-1]
+    senders, reliability = int(row["senders"]), 1 - 2 * float(row["mean_ber"])
+    assert float(row["factor_b"]) == pytest.approx(1 / (senders**0.5 * reliability))
+    assert float(row["factor_a"]) >= float(row["factor_a_tight"]) >= 1
+
+
+def test_pilots_and_modulation_change_the_airtime(tmp_path):
+    overrides = {"radio.csi": "pilots", "radio.pilot_repeats": 10**6, "radio.block_rounds": 3}
+    summary = train(tmp_path, TINY | overrides | {"uplink.modulation": "qpsk"})
+    assert summary["pilot_airtime_s"] == pytest.approx(2 * 8 * 41 * 1e6 / 180e3)
+    data_s = summary["airtime_s"] - summary["pilot_airtime_s"]
+    assert data_s == pytest.approx(6 * np.ceil(summary["weights"] / 2) / 180e3)
+    assert summary["energy_j"] == pytest.approx(0.1 * summary["airtime_s"])
+
+
+@settings(max_examples=25)
+@given(
+    st.fixed_dictionaries(
+        {
+            "strategy": st.sampled_from(["vote", "average"]),
+            "uplink.bits": st.sampled_from([1, 1, 4, 32]),
+            "uplink.channel": st.sampled_from(["radio", "ideal", "awgn", "erasure", "ber"]),
+            "uplink.modulation": st.sampled_from(["bpsk", "qpsk", "16qam"]),
+            "uplink.vote": st.sampled_from(["majority", "weighted", "soft"]),
+            "uplink.error_feedback": st.booleans(),
+        }
+    )
+)
+def test_a_combination_runs_or_is_refused_before_it_starts(tmp_path_factory, overrides):
+    folder = tmp_path_factory.mktemp("run")
+    senseless = (overrides["strategy"] == "vote" and overrides["uplink.bits"] > 1) or (
+        (overrides["uplink.channel"], overrides["uplink.bits"]) == ("ber", 32)
+    )
+    if senseless:
+        with pytest.raises(BadInput, match=r"uplink\.bits"):
+            train(folder, TINY | overrides)
+    else:
+        summary = train(folder, TINY | overrides | {"rounds": 2})
+        assert (summary["missing_replies"], summary["nmse_db"] < -18) == ([], True)
