@@ -1,16 +1,26 @@
 """Running a scenario on one of this machine's engines."""
 
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from airfed.common.errors import BadInput, Diverged, RunFailed
-from airfed.common.scenario import Scenario
+from rich.console import Console
+
+from airfed.common.errors import BadInput, Diverged, RunFailed, suggestion
+from airfed.common.radio.file import describe_uplink
+from airfed.common.scenario import Scenario, load_scenario
+from airfed.common.scenario.load import plugins_of
 from airfed.common.scenario.render import render
 from airfed.lab.engines.processes import usable_cores, worker_processes
+from airfed.lab.progress import follow
 from airfed.server.run_folder import RunFolder
 
 Engine = Literal["local", "flower"]
+Launch = Callable[[dict[str, Any], RunFolder], None]
+"""Runs the ServerApp with a run config, to its end."""
 FAILURES = {"refused": BadInput, "diverged": Diverged, "failed": RunFailed}
 
 
@@ -30,16 +40,48 @@ def execute(
     workers: int | None = None,
 ) -> dict[str, Any]:
     """Train, or go on training, and return the summary. A finished run is left as it is."""
-    with folder.claim(scenario, resume=resume):
-        if not folder.finished:
-            folder.summary_file.unlink(missing_ok=True)
-    if not folder.finished:
-        with TemporaryDirectory() as name:
-            # A resumed run may wait longer than its folder's scenario says.
-            (source := Path(name, "scenario.toml")).write_text(render(scenario), encoding="utf-8")
-            config = {"scenario": str(source), "out": str(folder.path.resolve()), "resume": True}
-            _launch(engine, config, scenario.user_count, workers, folder)
-    return outcome(folder)
+    with _started(scenario, engine, workers) as launch:
+        return _train(scenario, folder, launch, resume)
+
+
+def run_for_user(
+    source: str | Path | None,
+    overrides: Mapping[str, Any],
+    out: Path | None,
+    *,
+    engine: Engine,
+    resume: bool,
+    workers: int | None,
+    console: Console,
+) -> RunFolder:
+    """All of `airfed run` but its closing tables: load, check, and train with a progress bar."""
+    if resume:
+        if out is None:
+            raise BadInput("--resume needs the run's folder: add --out DIR.")
+        RunFolder(out).scenario()
+        source = source or RunFolder(out).scenario_file
+    source = source or "default"
+    scenario = load_scenario(source, overrides)
+    # The workers import their libraries while this process does the same for its check.
+    with _started(scenario, engine, workers) as launch:
+        origin = check(scenario)
+        folder = RunFolder(out) if out else RunFolder.fresh(Path(source).stem)
+        if scenario.radio.file:
+            console.print(f"Uplink from {describe_uplink(scenario.radio.file, scenario.radio)}.")  # type: ignore[arg-type, unused-ignore]
+        console.print(f"{scenario.user_count} users, {origin}. Writing to {folder.path}")
+        try:
+            with follow(folder.metrics_file, scenario.rounds, console):
+                _train(scenario, folder, launch, resume)
+        except KeyboardInterrupt:
+            again = shlex.join(["airfed", "run", "--resume", "--out", str(folder.path)])
+            console.print(f"Interrupted. To go on: {again}")
+            raise
+    return folder
+
+
+def is_interactive(scenario: Scenario) -> bool:
+    """Whether it names a part from a notebook or a script, which no other process can import."""
+    return any(plugin.startswith("__main__:") for plugin in plugins_of(scenario.flat()).values())
 
 
 def outcome(folder: RunFolder) -> dict[str, Any]:
@@ -52,16 +94,37 @@ def outcome(folder: RunFolder) -> dict[str, Any]:
     return summary
 
 
-def _launch(
-    engine: Engine, config: dict[str, Any], users: int, workers: int | None, folder: RunFolder
-) -> None:
-    workers = min(workers or usable_cores(), users)
-    if engine == "flower":
+def _train(scenario: Scenario, folder: RunFolder, launch: Launch, resume: bool) -> dict[str, Any]:
+    with folder.claim(scenario, resume=resume):
+        if not folder.finished:
+            folder.summary_file.unlink(missing_ok=True)
+    if not folder.finished:
+        with TemporaryDirectory() as name:
+            # A resumed run may wait longer than its folder's scenario says.
+            (source := Path(name, "scenario.toml")).write_text(render(scenario), encoding="utf-8")
+            config = {"scenario": str(source), "out": str(folder.path.resolve()), "resume": True}
+            launch(config, folder)
+    return outcome(folder)
+
+
+@contextmanager
+def _started(scenario: Scenario, engine: Engine, workers: int | None) -> Iterator[Launch]:
+    users, interactive = scenario.user_count, is_interactive(scenario)
+    if engine not in get_args(Engine):
+        raise BadInput(f"engine: there is no {engine!r}. {suggestion(engine, get_args(Engine))}")
+    if interactive and engine != "local":
+        raise BadInput("A plug-in from __main__ runs only on the local engine. Put it in a file.")
+    count = 1 if interactive else min(workers or usable_cores(), users)
+
+    def on_flower(config: dict[str, Any], folder: RunFolder) -> None:
         from airfed.lab.engines.flower import run_flower
 
-        run_flower(config, users, workers, folder.path / "flower.log")
-        return
-    with worker_processes(workers - 1) as connections:
+        run_flower(config, users, count, folder.path / "flower.log")
+
+    def locally(config: dict[str, Any], folder: RunFolder) -> None:
         from airfed.lab.engines.local import run_local
 
         run_local(config, users, connections)
+
+    with worker_processes(count - 1 if engine == "local" else 0) as connections:
+        yield locally if engine == "local" else on_flower

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -15,11 +16,16 @@ from filelock import FileLock, Timeout
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput
 from airfed.common.scenario import Scenario, load_scenario
+from airfed.common.scenario.load import read_keys
 from airfed.common.scenario.render import render
 from airfed.server import checkpoint
+from airfed.server.report import REFRESH_S, render_report
+from airfed.server.report.record import RunRecord, validated_rounds
 
 FORMAT = 1
 RUNS = Path("runs")
+REPORT_SHARE = 0.01
+"""Renewing the report takes at most this share of a run's time."""
 
 
 class RunFolder:
@@ -31,7 +37,10 @@ class RunFolder:
         self.metrics_file = path / "metrics.csv"
         self.summary_file = path / "summary.json"
         self.model_file = path / "model.safetensors"
+        self.progress_file = path / "progress.json"
+        self.report_file = path / "report.html"
         self.checkpoint_files = [path / "checkpoint.npz", path / "checkpoint-previous.npz"]
+        self._report_due = 0.0
 
     @classmethod
     def fresh(cls, name: str, parent: Path = RUNS) -> Self:
@@ -73,25 +82,41 @@ class RunFolder:
 
     def summary(self) -> dict[str, Any] | None:
         """None while the run is going, or if it was killed."""
-        if not self.summary_file.is_file():
-            return None
-        summary: dict[str, Any] = json.loads(self.summary_file.read_bytes())
-        return summary
+        return _read_json(self.summary_file)
+
+    def record(self) -> RunRecord:
+        """All that a report shows, whether the run has ended or not."""
+        if not self.scenario_file.is_file():
+            raise BadInput(f"{self.path} holds no run. Name a run's folder.")
+        summary = self.summary() or _read_json(self.progress_file) or {"status": "running"}
+        keys, curves = read_keys(self.scenario_file), validated_rounds(self.metrics_file)
+        return RunRecord(self.path.resolve().name, keys, summary, curves)
 
     @property
     def finished(self) -> bool:
         return (self.summary() or {}).get("status") == "completed"
 
     def save_summary(self, summary: Mapping[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT, **summary}, indent=2, allow_nan=False)
-        self.write(self.summary_file, f"{text}\n".encode())
+        self._write_json(self.summary_file, summary)
+        self.progress_file.unlink(missing_ok=True)
+        self.save_report()
 
-    def save_checkpoint(self, state: Arrays) -> None:
-        """The one before it stays, in case this one is damaged later."""
+    def save_report(self) -> None:
+        self.write(self.report_file, render_report([self.record()]).encode())
+
+    def save_checkpoint(self, state: Arrays, progress: Mapping[str, Any] | None = None) -> None:
+        """The one before it stays, in case this one is damaged later.
+
+        `progress` is the summary so far. The report is renewed with it when that is due.
+        """
         newest, previous = self.checkpoint_files
         if newest.exists():
             newest.replace(previous)
         self.write(newest, checkpoint.dump(state))
+        if (began := time.monotonic()) >= self._report_due:
+            self._write_json(self.progress_file, progress or {"status": "running"})
+            self.save_report()
+            self._report_due = began + max(REFRESH_S, (time.monotonic() - began) / REPORT_SHARE)
 
     def load_checkpoint(self) -> Arrays | None:
         """The newest that is whole. Without any, the run starts again and ends the same."""
@@ -119,8 +144,13 @@ class RunFolder:
             os.fsync(file.fileno())
         draft.replace(path)
 
+    def _write_json(self, path: Path, content: Mapping[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False)
+        self.write(path, f"{text}\n".encode())
+
     def _check_unused(self) -> None:
         ours = [self.scenario_file, self.metrics_file, self.summary_file, self.model_file]
+        ours += [self.report_file, self.progress_file]
         if taken := [path.name for path in ours + self.checkpoint_files if path.exists()]:
             raise BadInput(
                 f"{self.path} already holds {taken[0]}, and a run is never overwritten. "
@@ -134,3 +164,15 @@ class RunFolder:
         if keys:
             changes = "; ".join(f"{key} was {then[key]!r} and is now {now[key]!r}" for key in keys)
             raise BadInput(f"{self.path} holds a run of another scenario: {changes}.")
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError as error:
+        raise BadInput(f"{path} is damaged: {error}. Delete it, and resume the run.") from None
+    if (version := content.get("format")) != FORMAT:
+        raise BadInput(f"{path} has format {version!r}; this airfed reads {FORMAT}.")
+    return content

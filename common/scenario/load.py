@@ -1,5 +1,6 @@
 """From a preset or a TOML file, and overrides, to a validated scenario."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -7,8 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from airfed.common import plugins
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.scenario.schema import Scenario, flatten
+from airfed.common.scenario.sections.radio_file import LINK_AXES
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 FORMAT = 1
@@ -20,7 +23,9 @@ SETTLED_BY_FILE: dict[str, dict[str, Any]] = {
 }
 """For each file key, the keys that follow from it, with their values when there is no file."""
 PATH_KEYS = {name for name in DEFAULTS if name.endswith((".file", ".folder"))}
-TEXT_KEYS = {*PATH_KEYS, "data.variable", "data.axes"}
+TEXT_KEYS = {*PATH_KEYS, "data.variable", "data.axes", "data.position"}
+TEXT_KEYS |= {f"radio.{link}" for link in LINK_AXES}
+MAX_TOML_BYTES = 2**20
 
 
 def preset_names() -> list[str]:
@@ -41,14 +46,25 @@ def parse_settings(settings: Iterable[str]) -> dict[str, Any]:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise BadInput(f"--set {setting}: write it as KEY=VALUE, such as rounds=100.")
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text or None
-        overrides[name] = (
-            text or None if name in TEXT_KEYS and not isinstance(value, str) else value
-        )
+        overrides[name] = parse_value(name, text)
     return overrides
+
+
+def parse_value(name: str, text: str) -> Any:
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text or None
+    return text if name in TEXT_KEYS and not isinstance(value, str) else value
+
+
+def plugins_of(keys: Mapping[str, Any]) -> dict[str, str]:
+    """The keys that name a user's own part."""
+    return {
+        name: value
+        for name, value in keys.items()
+        if name not in TEXT_KEYS and plugins.is_plugin(value)
+    }
 
 
 def load_scenario(
@@ -57,39 +73,65 @@ def load_scenario(
     """Read a preset or a TOML file, and apply `overrides` by dotted key.
 
     A path in a file is relative to that file; one in `overrides`, to the working directory.
+    Plug-ins are looked for in the same places, and then on Python's path.
     """
     path = Path(source).expanduser()
-    stated = _anchor(dict(overrides or {}), Path())
+    stated = anchor(flatten(dict(overrides or {})), Path())
     if path.is_file():
-        keys = _anchor(read_keys(path), path.parent) | stated
+        keys = anchor(read_keys(path) | stated, path.parent)
     elif path.suffix or len(path.parts) > 1:
         raise BadInput(f"{source}: there is no such scenario file.")
     else:
         keys = read_keys(preset_path(str(source)))
         for file_key in SETTLED_BY_FILE.keys() & stated.keys():
             keys = {name: keys[name] for name in keys.keys() - SETTLED_BY_FILE[file_key].keys()}
+        if str(stated.get("data.split")).lower() == "user":
+            keys.pop("users", None)
         keys |= stated
     return _settle(validate_keys(keys))
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    """A file that a person wrote, without its `format`."""
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise BadInput(f"{path} has over 1 MiB, so it is not the TOML file that is wanted.")
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput(f"{path} cannot be read as TOML: {error}.{_line(text, error)}") from None
+    if (version := table.pop("format", FORMAT)) != FORMAT:
+        raise BadInput(f"{path} has format {version!r}; this airfed reads {FORMAT}. Upgrade it.")
+    return table
+
+
+def _line(text: str, error: Exception) -> str:
+    """The line that `error` blames, with odd characters shown, and the two usual causes."""
+    if not (blamed := re.search(r"at line (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(blamed[1]) - 1].strip()[:200]
+    remedy = "Write paths with /." if "\\" in line else "Text needs straight quotes; numbers a dot."
+    return f" The line is {line!a}. {remedy}"
+
+
 def read_keys(path: Path) -> dict[str, Any]:
     """What a scenario file states, by dotted key."""
-    try:
-        keys = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text. Save the scenario as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise BadInput(f"{path} cannot be read as TOML: {error}") from None
-    if (version := keys.pop("format", FORMAT)) != FORMAT:
-        raise BadInput(f"{path} has format {version!r}; this airfed reads {FORMAT}. Upgrade it.")
-    return keys
+    return flatten(read_toml(path))
 
 
-def _anchor(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
-    for name in PATH_KEYS:
-        if isinstance(value := keys.get(name), str | Path):
-            keys[name] = (folder / Path(value).expanduser()).resolve() if value else None
-    return keys
+def anchor(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """With relative paths, and the plug-ins that lie in `folder`, made absolute."""
+    anchored = {name: plugins.anchor(one, folder) for name, one in plugins_of(keys).items()}
+    paths = {
+        name: (folder / Path(value).expanduser()).resolve() if value else None
+        for name, value in keys.items()
+        if name in PATH_KEYS and isinstance(value, str | Path)
+    }
+    return {**keys, **anchored, **paths}
 
 
 def validate_keys(keys: dict[str, Any]) -> Scenario:
@@ -122,12 +164,16 @@ def _settle(scenario: Scenario) -> Scenario:
     if scenario.radio.file:
         from airfed.common.radio.file import read_uplink  # Loads NumPy, which is slow to start.
 
-        settled["users"] = read_uplink(scenario.radio.file)[0].devices
+        settled["users"] = read_uplink(scenario.radio.file, scenario.radio)[0].devices  # type: ignore[arg-type, unused-ignore]
         if scenario.users not in {None, settled["users"]}:
             raise BadInput(
                 f"users is {scenario.users}, but {scenario.radio.file} holds "
                 f"{settled['users']} devices. Leave users out."
             )
+    elif scenario.data.file and scenario.data.split == "user" and scenario.users is None:
+        from airfed.common.estimation.file import ChannelFile
+
+        settled["users"] = len(ChannelFile.read(scenario.data).owners)
     scenario = validate_keys(keys | {name: settled[name] for name in settled if keys[name] is None})
     if strangers := set(scenario.radio.blocked) - set(range(scenario.user_count)):
         raise BadInput(

@@ -1,12 +1,10 @@
 """`airfed run`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from airfed.common.errors import BadInput
 from airfed.lab.console import Json, Settings, err, out, print_json
 
 
@@ -34,31 +32,17 @@ def run(
 
     Example: airfed run quick --set seed=1 --out runs/first
     """
-    from airfed.common.scenario.load import load_scenario, parse_settings
-    from airfed.lab.progress import follow
-    from airfed.lab.running import check, execute
+    from airfed.common.scenario.load import parse_settings
+    from airfed.lab.running import outcome, run_for_user
     from airfed.lab.tables import closing_tables
-    from airfed.server.run_folder import RunFolder
 
-    source: str | Path = scenario or "default"
-    if resume:
-        if folder is None:
-            raise BadInput("--resume needs the run's folder: add --out DIR.")
-        RunFolder(folder).scenario()
-        source = scenario or RunFolder(folder).scenario_file
-    loaded = load_scenario(source, parse_settings(settings or []))
-    origin = check(loaded)
-    target = RunFolder(folder) if folder else RunFolder.fresh(Path(source).stem)
-    err.print(f"{loaded.user_count} users, {origin}. Writing to {target.path}")
-    try:
-        with follow(target.metrics_file, loaded.rounds, err):
-            summary = execute(loaded, target, engine=engine, resume=resume, workers=workers)
-    except KeyboardInterrupt:
-        err.print(
-            f"Interrupted. To go on: airfed run --resume --out {shlex.quote(str(target.path))}"
-        )
-        raise
+    overrides = parse_settings(settings or [])
+    target = run_for_user(
+        scenario, overrides, folder, engine=engine, resume=resume, workers=workers, console=err
+    )
+    summary = outcome(target)
     if as_json:
         print_json(summary)
     else:
-        out.print(*closing_tables(summary), f"Saved in {target.path}", sep="\n", soft_wrap=False)
+        saved = f"Saved in {target.path}. Open {target.report_file}"
+        out.print(*closing_tables(summary), saved, sep="\n", soft_wrap=False)

@@ -1,4 +1,4 @@
-"""Starting the local engine's workers. It imports little, so that they start early."""
+"""Starting worker processes. It imports little, so that they start early."""
 
 import os
 import subprocess
@@ -13,25 +13,31 @@ def usable_cores() -> int:
 
 
 @contextmanager
+def worker_process(module: str) -> Iterator[Connection]:
+    """The connection to a new process that runs `module`, and ends with the block."""
+    ours, theirs = Pipe()
+    # It finds the plug-ins that this process does, also those of a notebook's own sys.path.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with theirs:
+        # -P keeps a user's own numpy.py or torch.py from shadowing the libraries.
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+            env=environment,
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=2,
+        )
+    with process, ours:
+        try:
+            yield ours
+        finally:
+            process.kill()
+
+
+@contextmanager
 def worker_processes(count: int) -> Iterator[list[Connection]]:
-    """Connections to `count` new workers, which end with the block."""
+    """Connections to `count` new workers of the local engine."""
     with ExitStack() as stack:
-        connections = []
-        for _ in range(count):
-            ours, theirs = Pipe()
-            with theirs:
-                # -P keeps a user's own numpy.py or torch.py from shadowing the libraries.
-                command = [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "airfed.lab.engines.worker",
-                    str(theirs.fileno()),
-                ]
-                process = subprocess.Popen(
-                    command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL, stdout=2
-                )
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            connections.append(stack.enter_context(ours))
-        yield connections
+        yield [
+            stack.enter_context(worker_process("airfed.lab.engines.worker")) for _ in range(count)
+        ]

@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from scipy.io import savemat
 
 from airfed.common.errors import BadInput
+from airfed.common.estimation.file import ChannelFile
 from airfed.common.scenario import load_scenario
+from airfed.common.scenario.sections.estimation import Data
 from airfed.common.tasks import build_task
-from helpers import gaussian
+from helpers import gaussian, train
 
 CHANNELS = gaussian(np.random.default_rng(0), 40, 2, 8)
 
@@ -14,6 +17,10 @@ def load(file, **data):
     overrides = {"users": 2, "data.file": file} | {f"data.{key}": data[key] for key in data}
     task = build_task(load_scenario("quick", overrides))
     return [task.load(user) for user in range(2)]
+
+
+def read(file, **data):
+    return ChannelFile.read(Data(file=file, **data))
 
 
 def test_any_declared_axis_order_gives_the_same_users(tmp_path):
@@ -40,12 +47,86 @@ def test_users_are_formed_by_direction(tmp_path):
         assert np.angle(user.training[:, 0, 0, 1]) == pytest.approx(expected)
 
 
+def test_users_are_formed_by_position(tmp_path):
+    corner = np.random.default_rng(0).permutation(np.arange(40) % 4)
+    position = np.array([100.0 * (corner // 2), 30.0 * (corner % 2), np.ones(40)])
+    savemat(tmp_path / "a.mat", {"H": CHANNELS.transpose(1, 2, 0), "rx_pos": position})
+    file = read(tmp_path / "a.mat", split="position")
+    shares = file.shares("position", 4, np.random.default_rng(0))
+    assert [set(corner[share]) for share in shares] == [{0}, {1}, {2}, {3}]
+    assert [len(share) for share in file.shares("position", 3, np.random.default_rng(0))] == [
+        13,
+        13,
+        14,
+    ]
+
+
+def test_users_follow_the_user_axis_without_those_who_are_all_zero(tmp_path):
+    channels = CHANNELS.reshape(4, 10, 2, 8).copy()
+    channels[1], channels[2, 0] = 0, 0
+    np.savez(tmp_path / "a.npz", H=channels)
+    keys = {"data.file": tmp_path / "a.npz", "data.axes": "user sample rx tx", "data.split": "user"}
+    scenario = load_scenario("quick", keys)
+    file = ChannelFile.read(scenario.data)
+    assert scenario.users == 3
+    assert "1 all-zero users left out; 1 all-zero samples left out" in file.reading
+    last = file.shares("user", 3, np.random.default_rng(0))[2]
+    assert np.array_equal(file.channels[np.sort(last), 0], channels[3])
+
+
+def test_guard_subcarriers_are_left_out(tmp_path):
+    np.save(tmp_path / "a.npy", np.stack([0 * CHANNELS, CHANNELS], -1))
+    file = read(tmp_path / "a.npy", axes="sample rx tx subcarrier")
+    assert np.array_equal(file.channels[:, 0], CHANNELS)
+    assert "1 all-zero subcarriers" in file.reading
+
+
+@pytest.mark.slow
+def test_sionnas_frequency_response_is_recognized_and_its_path_gains_are_not(tmp_path):
+    sionna = pytest.importorskip("sionna.phy.channel")
+
+    gains = torch.tensor(gaussian(np.random.default_rng(0), 6, 1, 2, 1, 8, 3, 1)).to(
+        torch.complex64
+    )
+    delays = torch.linspace(0, 1e-6, 18).reshape(6, 1, 1, 3)
+    response = sionna.cir_to_ofdm_channel(
+        sionna.subcarrier_frequencies(4, 15e3), gains, delays
+    ).numpy()
+    np.save(tmp_path / "h.npy", response)
+    # The third of four subcarriers is at the carrier, where the paths simply add up.
+    expected = gains.numpy().sum(5).squeeze()
+    assert read(tmp_path / "h.npy").channels[:, 2] == pytest.approx(expected, abs=1e-5)
+    np.savez(tmp_path / "cir.npz", a=gains.numpy(), tau=delays.numpy())
+    with pytest.raises(BadInput, match="ambiguous"):
+        read(tmp_path / "cir.npz")
+
+
+def test_measured_wifi_channels_train(tmp_path, data_dir):
+    file = data_dir / "wifi-csi/intel-5300.mat"
+    keys = {"data.file": file, "data.variable": "csi_scaled", "rounds": 6, "evaluation.samples": 8}
+    summary = train(tmp_path, keys | {"data.axes": "sample tx rx subcarrier"})
+    assert summary["data"] == [
+        "intel-5300.mat: csi_scaled as (26 sample, 2 tx, 3 rx, 30 subcarrier)"
+    ]
+    assert summary["nmse_db"] < summary["baselines"]["ls"] + 1
+
+
 @pytest.mark.parametrize(
     ("arrays", "data", "cause"),
     [
         ({"H": CHANNELS.transpose(1, 2, 0)}, {}, "ambiguous"),
         ({"H": CHANNELS, "G": CHANNELS}, {}, "data.variable"),
         ({"H": CHANNELS.real}, {"variable": "H"}, "is real"),
+        ({"H": CHANNELS.real}, {}, "only real arrays"),
+        ({"H": CHANNELS}, {"axes": "sample 2 tx"}, "picks index 2 of 2"),
+        ({"H": CHANNELS}, {"axes": "sample part tx"}, "must be a real axis"),
+        ({"H": CHANNELS[:0]}, {"axes": "sample rx tx"}, "empty"),
+        ({"H": CHANNELS}, {"split": "position"}, "data.position"),
+        (
+            {"H": CHANNELS, "xy": np.ones((9, 2))},
+            {"split": "position", "position": "xy"},
+            "40 samples",
+        ),
         ({"H": CHANNELS}, {"variable": "h"}, "no numeric array named h"),
         ({"H": 0 * CHANNELS}, {}, "all zero"),
         ({"H": np.nan * CHANNELS}, {}, "NaN"),

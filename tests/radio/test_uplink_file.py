@@ -1,10 +1,13 @@
+import json
+
 import numpy as np
 import pytest
 from scipy.io import savemat
 
 from airfed.common.errors import BadInput
 from airfed.common.radio.file import read_uplink
-from helpers import gaussian
+from airfed.common.scenario.sections.radio_file import RadioFile
+from helpers import airfed, gaussian
 
 
 def links(antennas=5, elements=6):
@@ -23,6 +26,35 @@ def test_the_three_formats_of_the_factory_agree(data_dir):
         assert np.array_equal(other.received(np.ones(40)), first.received(np.ones(40)))
 
 
+def test_the_three_formats_of_the_factory_give_one_allocation(data_dir):
+    budget = ("--power-dbm", 30, "--noise-dbm", -100, "--json")
+    plans = [
+        json.loads(airfed("allocate", file, *budget).out)
+        for file in (data_dir / "factory-60ghz").glob("uplink*")
+    ]
+    names = ("band", "power_w", "phases", "ber", "objective")
+    assert len(plans) == 3
+    assert all(plan[name] == plans[0][name] for plan in plans for name in names)
+
+
+def test_other_names_and_axis_orders_are_declared(tmp_path):
+    arrays = links()
+    nested = {"Hd": arrays["direct"][:, 0].T, "Hr": arrays["device_ris"][:, 0].T}
+    savemat(tmp_path / "up.mat", {"cell": nested, "G": arrays["ris_bs"].transpose(1, 2, 0)})
+    layout = RadioFile(
+        direct="cell.Hd(antenna, device)",
+        device_ris="Hr(element device)",
+        ris_bs="G(antenna, element, time)",
+    )
+    steps = read_uplink(tmp_path / "up.mat", layout)
+    assert len(steps) == 4
+    assert np.array_equal(steps[3].direct, arrays["direct"][:, :1])
+    assert np.array_equal(steps[3].device_ris, arrays["device_ris"][:, :1])
+    assert np.array_equal(steps[3].ris_bs, arrays["ris_bs"][3:])
+    with pytest.raises(BadInput, match=r"radio\.direct"):
+        read_uplink(tmp_path / "up.mat")
+
+
 def test_matlabs_dropped_trailing_axes_come_back(tmp_path):
     arrays = links(antennas=1, elements=1)
     savemat(
@@ -37,6 +69,7 @@ def test_matlabs_dropped_trailing_axes_come_back(tmp_path):
     [
         ({"direct": np.full((3, 4, 5), np.nan)}, "direct has 60 NaN"),
         ({"ris_bs": np.ones((4, 6, 5))}, r"ris_bs is \(4, 6, 5\); it needs \(4, 5, 6\)"),
+        ({"direct": abs(links()["direct"])}, "direct is real"),
         ({"device_ris": np.ones((2, 4, 6))}, "device_ris is"),
         ({"direct": np.ones((3, 3, 4, 5)), "ris_bs": np.ones((3, 4, 5, 6))}, "3 devices or the 3"),
         ({"direct": np.zeros((3, 4, 5)), "ris_bs": np.zeros((4, 5, 6))}, "every channel is zero"),

@@ -1,9 +1,14 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from airfed.common.errors import BadInput
 from airfed.common.scenario import load_scenario, preset_names
-from airfed.common.scenario.load import parse_settings
+from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, parse_settings
 from airfed.common.scenario.render import render
 from helpers import airfed
+
+VALUES = st.integers(-1, 40) | st.floats() | st.booleans() | st.text() | st.lists(st.integers(0, 3))
 
 
 @pytest.mark.parametrize("name", preset_names())
@@ -39,6 +44,35 @@ def test_a_file_as_windows_saves_it(tmp_path):
     scenario = load_scenario(tmp_path / "s.toml")
     assert (scenario.rounds, scenario.strategy) == (1000, "average")
     assert scenario.data.file == tmp_path / "my data/h.mat"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("rounds = 5".encode("utf-16"), "Save it as UTF-8"),
+        (b'[data]\nfile = "C:\\data\\h.mat"\n', "Write paths with /"),
+        ("strategy = \u201cvote\u201d\n".encode(), "straight quotes"),
+        (b"[radio]\npower_dbm = 2,5\n", "power_dbm = 2,5"),
+        (b"format = 2\n", "format 2"),
+        (b"#" * 2**21, "over 1 MiB"),
+    ],
+    ids=range(6),
+)
+def test_a_file_that_is_not_toml_is_refused_with_the_cause(tmp_path, content, cause):
+    (tmp_path / "s.toml").write_bytes(content)
+    with pytest.raises(BadInput, match=cause):
+        load_scenario(tmp_path / "s.toml")
+
+
+@given(st.dictionaries(st.sampled_from(sorted(DEFAULTS.keys() - PATH_KEYS)), VALUES, max_size=3))
+def test_any_settings_are_refused_or_survive_being_saved(tmp_path_factory, keys):
+    try:
+        scenario = load_scenario("quick", keys)
+    except BadInput:
+        return
+    file = tmp_path_factory.getbasetemp() / "saved.toml"
+    file.write_text(render(scenario), encoding="utf-8")
+    assert load_scenario(file) == scenario
 
 
 def test_settings_take_bare_strings():

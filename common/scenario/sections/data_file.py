@@ -5,26 +5,24 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from airfed.common.scenario.sections.keys import Choice, Section, key
+from airfed.common.scenario.sections.keys import Choice, Section, key, split_axes
 
-AXES = ("sample", "user", "subcarrier", "rx", "tx")
+AXES = ("user", "sample", "subcarrier", "rx", "tx")
 
 
-def _split_axes(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    axes = value.lower().replace(",", " ").split()
-    if not set(axes) <= set(AXES) or len(set(axes)) < len(axes):
-        raise ValueError(f"should name each axis once, out of: {' '.join(AXES)}")
-    return " ".join(axes)
+def _axes(value: object) -> object:
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    return " ".join(split_axes(value, AXES)) if isinstance(value, str) else value
 
 
 class DataFile(Section):
     file: Path | None = key(None, "Channels to learn from, in place of simulated ones.")
     variable: str | None = key(None, "The array in the file; needed if several could be meant.")
-    axes: Annotated[str, BeforeValidator(_split_axes)] | None = key(
+    axes: Annotated[str, BeforeValidator(_axes)] | None = key(
         None, 'The array\'s axes in order, such as "rx tx sample"; needed if not evident.'
     )
-    split: Choice[Literal["direction", "random", "user"]] = key(
-        "direction", "How a file is shared among users: direction, random, or its user axis."
+    split: Choice[Literal["direction", "position", "random", "user"]] = key(
+        "direction", "How a file is shared among users: direction, position, random or user."
     )
+    position: str | None = key(None, "The file's array of positions; needed if not evident.")

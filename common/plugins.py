@@ -1,0 +1,102 @@
+"""Users' own parts, which a scenario names as `module:name`.
+
+A module that lies beside the scenario is written `/its/folder/module:name` once the scenario is
+loaded, so that every process, and a later resume, finds it again.
+"""
+
+import importlib
+import sys
+import traceback
+from contextlib import suppress
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+from airfed.common.errors import BadInput, suggestion
+
+_folders: set[str] = set()
+"""Those that this module has put on `sys.path`."""
+_files: set[str] = set()
+
+
+def is_plugin(value: object) -> bool:
+    return isinstance(value, str) and ":" in value
+
+
+def anchor(plugin: str, folder: Path) -> str:
+    """`plugin` with its folder, if it is in `folder`; as it is otherwise."""
+    where, _, name = plugin.strip().rpartition(":")
+    anchored = f"{folder.resolve() / Path(where.removesuffix('.py')).expanduser()}:{name}"
+    return anchored if source_file(anchored) else plugin
+
+
+def source_file(plugin: str) -> Path | None:
+    """The file of an anchored plug-in, if it is on this machine."""
+    folder, module, _ = _parts(plugin)
+    path = Path(folder, *module.split("."))
+    files = (Path(f"{path}.py"), path / "__init__.py")
+    return next((file for file in files if folder and module and file.is_file()), None)
+
+
+@cache
+def load(key: str, plugin: str) -> Any:
+    """What the scenario key `key` names."""
+    folder, module_name, name = _parts(plugin)
+    where = f"{key} = {module_name}:{name}"
+    if not all(part.isidentifier() for part in f"{module_name}.{name}".split(".")):
+        raise BadInput(f"{key} is {plugin!r}, but a plug-in is written module:name.")
+    if folder and folder not in sys.path:
+        # Last, so that a user's own numpy.py or random.py shadows no library.
+        sys.path.append(folder)
+        _folders.add(folder)
+    if file := source_file(plugin):
+        _files.add(str(file))
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise BadInput(f"{where}: {_explain(error, module_name)}") from None
+    meant, found = source_file(plugin), getattr(module, "__file__", None)
+    if meant and not (found and meant.samefile(found)):
+        raise BadInput(
+            f"{where}: Python already has a module of that name ({found or 'built in'}). "
+            f"Rename {meant}."
+        )
+    try:
+        part = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        hint = suggestion(name, (one for one in vars(module) if not one.startswith("_")))
+        raise BadInput(f"{where}: the module has no {name}. {hint}") from None
+    if not callable(part):
+        raise BadInput(f"{where}: it should be a class or a function, not {type(part).__name__}.")
+    return part
+
+
+def forget() -> None:
+    """Have plug-ins read anew, so that a notebook runs what is on disk now, as new workers do."""
+    load.cache_clear()
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__") or ""
+        roots = (str(Path(folder, name.partition(".")[0])) for folder in _folders)
+        beside = any(file == f"{root}.py" or file.startswith(f"{root}/") for root in roots)
+        if beside or (name != "__main__" and file in _files):
+            del sys.modules[name]
+    for folder in _folders:
+        with suppress(ValueError):
+            sys.path.remove(folder)
+    _folders.clear()
+    _files.clear()
+    importlib.invalidate_caches()
+
+
+def _parts(plugin: str) -> tuple[str, str, str]:
+    where, _, name = plugin.rpartition(":")
+    folder, _, module = where.rpartition("/")
+    return folder, module.removesuffix(".py"), name
+
+
+def _explain(error: Exception, module: str) -> str:
+    if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+        return "there is no such module. Put it beside the scenario file, or on PYTHONPATH."
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = "" if isinstance(error, SyntaxError) else f" ({frame.filename}, line {frame.lineno})"
+    return f"importing it failed with {type(error).__name__}: {error}{place}"

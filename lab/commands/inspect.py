@@ -1,0 +1,43 @@
+"""`airfed inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airfed.lab.console import Json, out, print_json
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A .mat, .npz, .npy or .h5 file.")],
+    as_json: Json = False,
+) -> None:
+    """List what a channel file holds, and the settings that would load it.
+
+    Example: airfed inspect channels.mat
+    """
+    from airfed.lab.inspecting import command_for, inspect_file
+    from airfed.lab.tables import table
+
+    found = inspect_file(file)
+    if as_json:
+        print_json(found)
+        return
+    arrays = table("Array", "Shape", "Type")
+    for array in found["arrays"]:
+        shape, cells = array["shape"], array["cell_axes"]
+        sizes = [" x ".join(map(str, part)) for part in (shape[:cells], shape[cells:]) if part]
+        arrays.add_row(array["name"], " cells of ".join(sizes), array["type"])
+    out.print(arrays, soft_wrap=False)
+    for reading in found["readings"]:
+        if "error" in reading:
+            out.print(f"Cannot be used as it is: {reading['error']}\n")
+            continue
+        out.print(f"{reading['reads']}\n  {command_for(reading['settings'])}")
+        if reading["guessed"]:
+            out.print("  These axes are a guess from the shape. Check them, and reorder if needed.")
+        if positions := reading.get("positions"):
+            out.print(f"  For data.split=position, data.position could be: {', '.join(positions)}")
+        out.print()
+    if not found["readings"]:
+        out.print("No array here looks like channels, which are complex and have 2 to 7 axes.")

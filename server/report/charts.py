@@ -1,0 +1,138 @@
+"""The geometry of small charts. The template draws them as SVG, and escapes all their text."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+WIDTH, HEIGHT = 380, 240
+LEFT, RIGHT, TOP, BOTTOM = 54, WIDTH - 18, 12, HEIGHT - 40
+MOST_POINTS = 400
+PREFIXES = {12: "T", 9: "G", 6: "M", 3: "k"}
+
+Point = tuple[float, float]
+
+
+def number(value: float) -> str:
+    """In a few characters."""
+    for exponent, prefix in PREFIXES.items():
+        if abs(value) >= max(10**exponent, 10**4):
+            return f"{value / 10**exponent:.4g}{prefix}"
+    return f"{value:.4g}"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps the values from `low` to `high` onto the pixels from `start` to `end`."""
+
+    label: str
+    low: float
+    high: float
+    start: float
+    end: float
+    step: float
+
+    @classmethod
+    def over(
+        cls, label: str, values: Iterable[float], start: float, end: float, *, whole: bool = False
+    ) -> Self:
+        """One that holds `values`, and begins and ends on a round number."""
+        known = list(values)
+        low, high = min(known, default=0), max(known, default=1)
+        rough = (high - low or abs(high) or 1) / 5
+        decade = 10 ** math.floor(math.log10(rough))
+        step = next(decade * times for times in (1, 2, 5, 10) if decade * times >= rough)
+        step = max(step, 1) if whole else step
+        first = math.floor(low / step)
+        return cls(
+            label, first * step, max(math.ceil(high / step), first + 1) * step, start, end, step
+        )
+
+    def __call__(self, value: float) -> float:
+        share = (value - self.low) / (self.high - self.low)
+        return round(self.start + share * (self.end - self.start), 1)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        first, last = math.ceil(self.low / self.step - 1e-6), self.high / self.step + 1e-6
+        values = (at * self.step for at in range(first, math.floor(last) + 1))
+        return [(self(value), number(value)) for value in values]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A `dot`, a `bar` or a `site`, in pixels."""
+
+    kind: str
+    x: float
+    y: float
+    series: int
+    tip: str
+    width: float = 0
+    height: float = 0
+    text: str = ""
+    opacity: float = 1
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Lines and marks between two axes."""
+
+    title: str
+    x: Axis
+    y: Axis
+    lines: list[tuple[int, str]] = field(default_factory=list)
+    """Each with the number of its series, as SVG points."""
+    marks: list[Mark] = field(default_factory=list)
+
+
+def line_chart(title: str, x_label: str, y_label: str, series: Sequence[list[Point]]) -> Chart:
+    points = [point for one in series for point in one]
+    x = Axis.over(x_label, [0, *(at for at, _ in points)], LEFT, RIGHT)
+    y = Axis.over(y_label, (value for _, value in points), BOTTOM, TOP)
+    chart = Chart(title, x, y)
+    for index, one in enumerate(series):
+        if one:
+            shown = [*one[: -1 : math.ceil(len(one) / MOST_POINTS)], one[-1]]
+            chart.lines.append((index, " ".join(f"{x(at)},{y(value)}" for at, value in shown)))
+            at, value = one[-1]
+            chart.marks.append(Mark("dot", x(at), y(value), index, f"{y_label}: {number(value)}"))
+    return chart
+
+
+def bar_chart(
+    title: str, x_label: str, y_label: str, series: Sequence[Sequence[float | None]]
+) -> Chart:
+    """One group of bars for each index; None leaves a gap."""
+    count = max(map(len, series))
+    step = Axis.over("", [0, count - 1], LEFT, RIGHT, whole=True).step if count > 12 else 1
+    x = Axis(x_label, -0.5, count - 0.5, LEFT, RIGHT, step)
+    y = Axis.over(y_label, [0, *(value or 0 for one in series for value in one)], BOTTOM, TOP)
+    chart, share = Chart(title, x, y), 0.8 / len(series)
+    for index, one in enumerate(series):
+        for at, value in enumerate(one):
+            if value is not None:
+                left, (top, bottom) = x(at - 0.4 + index * share), sorted([y(0), y(value)])
+                width, height = round(share * (RIGHT - LEFT) / count, 2), round(bottom - top, 1)
+                tip = f"{x_label} {at}: {number(value)}"
+                chart.marks.append(Mark("bar", left, top, index, tip, width, height))
+    return chart
+
+
+def cell_map(
+    title: str, series: int, sites: dict[str, Point], users: list[Point], heard: Sequence[float]
+) -> Chart:
+    """Seen from above, at one scale on both axes. A user's dot is as dark as it is often heard."""
+    xs, ys = zip(*sites.values(), *users, strict=True)
+    metres = 1.15 * max((max(xs) - min(xs)) / (RIGHT - LEFT), (max(ys) - min(ys)) / (BOTTOM - TOP))
+    reach = (metres or 1) * (RIGHT - LEFT) / 2, (metres or 1) * (BOTTOM - TOP) / 2
+    middle = (max(xs) + min(xs)) / 2, (max(ys) + min(ys)) / 2
+    step = Axis.over("", [0, 1.5 * reach[0]], LEFT, RIGHT).step
+    x = Axis("x, m", middle[0] - reach[0], middle[0] + reach[0], LEFT, RIGHT, step)
+    y = Axis("y, m", middle[1] - reach[1], middle[1] + reach[1], BOTTOM, TOP, step)
+    chart = Chart(title, x, y)
+    for user, ((east, north), share) in enumerate(zip(users, heard, strict=True)):
+        tip, text = f"User {user}: heard in {share:.0%} of rounds", str(user) * (len(users) <= 16)
+        chart.marks.append(Mark("dot", x(east), y(north), series, tip, text=text, opacity=share))
+    for name, (east, north) in sites.items():
+        chart.marks.append(Mark("site", x(east), y(north), series, name, text=name))
+    return chart

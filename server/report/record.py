@@ -1,0 +1,42 @@
+"""What a report is made from."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from airfed.common.errors import BadInput
+
+VALIDATION = "validation_"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """The contents of a run folder. Reading one opens no data file and imports no plug-in."""
+
+    name: str
+    scenario: dict[str, Any]
+    """By dotted key."""
+    summary: dict[str, Any]
+    """The final one, or else the latest of a run that is still going."""
+    curves: list[dict[str, float]]
+    """The rows of metrics.csv that hold a validation."""
+
+
+def validated_rounds(metrics_file: Path) -> list[dict[str, float]]:
+    """The rows that hold a validation, without their empty cells."""
+    if not metrics_file.is_file():
+        return []
+    try:
+        with metrics_file.open(encoding="utf-8-sig") as file:
+            # The last line of a growing file may be unfinished.
+            rows = csv.reader(line for line in file if line.endswith("\n"))
+            header = next(rows, [])
+            scores = [at for at, name in enumerate(header) if name.startswith(VALIDATION)][:1]
+            return [
+                {name: float(cell) for name, cell in zip(header, row, strict=True) if cell}
+                for row in rows
+                if scores and row[scores[0]]
+            ]
+    except (ValueError, IndexError, csv.Error) as error:
+        raise BadInput(f"{metrics_file} is not as airfed wrote it: {error}.") from None
