@@ -1,12 +1,17 @@
 """The response of a linear antenna array, with the errors that real arrays have."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
+
+from airfed.common.arrays import Complex, Real, complex_normal
+
+OVERSAMPLING = 2
 
 
 @dataclass(frozen=True)
@@ -20,10 +25,12 @@ class LinearArray:
     position: Any
     """(antenna,) along the axis, in half wavelengths from the middle."""
     gain: Any = None
-    """(antenna,) complex. None, with `coupling`, for ideal elements."""
+    """(antenna,) complex; None for ideal elements."""
     coupling: Any = None
     """(2, antenna): what each antenna picks up from the one before it and the one after it."""
     xp: ModuleType = np
+    mixer: Any = None
+    """(antenna, port): how the pilots combine the antennas; None if each is seen alone."""
 
     @classmethod
     def ideal(cls, size: int) -> Self:
@@ -56,10 +63,15 @@ class LinearArray:
 
     def distort(self, waves: Any) -> Any:
         """Apply the coupling and the gains to (..., antenna) ideal element signals."""
-        if self.gain is None:
-            return waves
-        before, after = self.xp.roll(waves, 1, -1), self.xp.roll(waves, -1, -1)
-        return self.gain * (waves + self.coupling[0] * before + self.coupling[1] * after)
+        if self.coupling is not None:
+            before = self.xp.concatenate([waves[..., -1:], waves[..., :-1]], -1)
+            after = self.xp.concatenate([waves[..., 1:], waves[..., :1]], -1)
+            waves = waves + self.coupling[0] * before + self.coupling[1] * after
+        return waves if self.gain is None else self.gain * waves
+
+    def mix(self, signals: Any) -> Any:
+        """(..., antenna) to (..., port)."""
+        return signals if self.mixer is None else signals @ self.mixer
 
     def response(self, frequency: Any) -> Any:
         """(..., path) spatial frequencies to (..., path, antenna) responses of norm near 1."""
@@ -71,9 +83,53 @@ class LinearArray:
         slopes = waves * (self.position * (1j / self.aperture))
         return self.distort(self.xp.concatenate([waves, slopes], -2))
 
+    @cached_property
+    def grid(self) -> Real:
+        """Frequencies to search. With position errors -pi and pi differ, so both are kept."""
+        if self.size == 1:
+            return np.zeros(1)
+        return np.linspace(-np.pi, np.pi, OVERSAMPLING * self.size + 1)
+
+    @cached_property
+    def beams(self) -> Complex:
+        """(grid, port) matched filters of unit norm. They only locate peaks: single precision."""
+        fields: dict[str, Any] = {"gain": self.gain, "coupling": self.coupling, "mixer": self.mixer}
+        single = {name: np.complex64(field) for name, field in fields.items() if field is not None}
+        coarse = replace(self, position=self.position.astype(np.float32), **single)  # type: ignore[arg-type]
+        beams = coarse.mix(coarse.response(self.grid.astype(np.float32)))
+        energy = np.vecdot(beams, beams).real[:, None]
+        # A direction that the pilots do not reach gives no peak.
+        matched: Complex = beams.conj() / np.sqrt(np.maximum(energy, 1e-4 * energy.max()))
+        return matched
+
     def _waves(self, frequency: Any) -> Any:
         phase = frequency[..., None] * self.position
         return (self.xp.cos(phase) + 1j * self.xp.sin(phase)) * self.size**-0.5
+
+
+@dataclass(frozen=True)
+class IrregularArray(LinearArray):
+    """An imperfect array with two further errors, which no estimator here has a form for."""
+
+    off_axis: Any = None
+    """(antenna,) towards broadside, in half wavelengths."""
+    ripple: Any = None
+    """(2, antenna): each element's pattern is 1 + ripple . (sin 2 angle, cos 2 angle)."""
+
+    @classmethod
+    def imperfect(cls, size: int, rng: Generator) -> Self:
+        """Also 0.05 wavelength rms off the axis, and patterns that differ by 5% rms."""
+        return replace(
+            super().imperfect(size, rng),
+            off_axis=2 * rng.normal(0, 0.05, size),
+            ripple=0.05 * complex_normal(rng, (2, size)),
+        )
+
+    def _waves(self, frequency: Any) -> Any:
+        angle = np.arcsin(np.clip(frequency / np.pi, -1, 1))[..., None]
+        pattern = 1 + self.ripple[0] * np.sin(2 * angle) + self.ripple[1] * np.cos(2 * angle)
+        detour = np.exp(1j * np.pi * np.cos(angle) * self.off_axis)
+        return super()._waves(frequency) * pattern * detour
 
 
 def neighbours(size: int) -> Any:

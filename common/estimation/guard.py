@@ -1,36 +1,49 @@
 """Keeps a model-based estimate from being worse than least squares."""
 
 import numpy as np
+from scipy.linalg.lapack import zpotrf
 
-from airfed.common.arrays import Complex
+from airfed.common.arrays import Complex, Mask
 
 FEWEST_ENTRIES = 8
 """With fewer, the residual is too small to show whether the model fits."""
+MARGIN = 2.5
+"""By how many of its deviations noise must be exceeded."""
 
 
-def guard(pilots: Complex, estimates: Complex) -> Complex:
-    """Add back the part of `pilots - estimates` that noise of unit variance cannot explain.
+def misfit(residual: Complex) -> Complex:
+    """The part of a (..., rx, tx) residual that noise of unit variance cannot explain.
 
-    Singular values of the residual above the noise's edge are kept, shrunk as is optimal for a
-    low-rank signal (Gavish and Donoho, 2017). The rest share one James-Stein factor. Where the
-    model fits, nothing is added; where it fails, the result tends to the pilots themselves.
+    Singular values above the noise's edge are kept, shrunk as is optimal for a low-rank signal
+    (Gavish and Donoho, 2017). The rest share one James-Stein factor. Added to the estimate, this
+    changes nothing where the model fits, and tends to the pilots themselves where it fails.
     """
-    if pilots.shape[-2] > pilots.shape[-1]:
-        return guard(pilots.mT, estimates.mT).mT
-    short, long = pilots.shape[-2:]
+    if residual.shape[-2] > residual.shape[-1]:
+        return misfit(residual.mT).mT
+    short, long = residual.shape[-2:]
     if short * long < FEWEST_ENTRIES:
-        return pilots
-    residual = pilots - estimates
-    energy, modes = np.linalg.eigh(residual @ residual.conj().mT)
-    edge = (np.sqrt(short) + np.sqrt(long)) ** 2
+        return residual
+    gram = residual @ residual.conj().mT
+    edge, entries = (np.sqrt(short) + np.sqrt(long)) ** 2, short * long
+    # The Cholesky factor is the cheap way to learn that no eigenvalue is above the edge.
+    fits = _is_positive(edge * np.eye(short) - gram)
+    fits &= np.linalg.trace(gram).real < entries + MARGIN * np.sqrt(entries)
+    energy, modes = np.linalg.eigh(gram[~fits])
     strong = energy > edge
     above = np.maximum(energy, edge)
-    low_rank = np.sqrt(np.maximum((above - short - long) ** 2 - 4 * short * long, 0)) / above
+    low_rank = np.sqrt(np.maximum((above - short - long) ** 2 - 4 * entries, 0)) / above
 
     rank = strong.sum(-1, keepdims=True)
     noise = np.maximum((short - rank) * (long - rank), 1)
     rest = np.sum(energy * ~strong, -1, keepdims=True)
-    diffuse = np.where(rest > noise + 2 * np.sqrt(noise), 1 - noise / np.maximum(rest, 1), 0)
+    diffuse = np.where(rest > noise + MARGIN * np.sqrt(noise), 1 - noise / np.maximum(rest, 1), 0)
     share = np.maximum(low_rank, diffuse)
-    guarded: Complex = estimates + (modes * share[..., None, :]) @ (modes.conj().mT @ residual)
-    return guarded
+    missed = np.zeros_like(residual)
+    missed[~fits] = (modes * share[..., None, :]) @ (modes.conj().mT @ residual[~fits])
+    return missed
+
+
+def _is_positive(matrices: Complex) -> Mask:
+    failures = [zpotrf(one)[1] for one in matrices.reshape(-1, *matrices.shape[-2:])]
+    positive: Mask = np.reshape(failures, matrices.shape[:-2]) == 0
+    return positive

@@ -1,24 +1,31 @@
 """airfed's estimator: a pursuit with a learned array, a learned Wiener filter, and a guard."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from airfed.common.arrays import Complex, Real, power
 from airfed.common.estimation.antennas import LinearArray, neighbours
-from airfed.common.estimation.guard import guard
-from airfed.common.estimation.pursuit import (
-    Effort,
-    Fit,
-    PathFinder,
-    atom_factors,
-    normal_equations,
-)
+from airfed.common.estimation.gate import Gate
+from airfed.common.estimation.guard import misfit
+from airfed.common.estimation.model import Batch, ChannelModel, Design
+from airfed.common.estimation.noise import ROUNDING
+from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, to_taps
+from airfed.common.estimation.pursuit import Effort, Fit, PathFinder, atom_factors, normal_equations
+from airfed.common.estimation.surface import Surface
 
-EFFORT = Effort(max_paths=12, peaks_per_stage=4, steps_per_stage=2, final_steps=4, false_alarms=0.3)
+EFFORT = Effort(
+    max_paths=12,
+    peaks_per_stage=4,
+    steps_per_stage=2,
+    final_steps=4,
+    false_alarms=0.3,
+    least_gain=0.5,
+)
 FEATURES = 6
 HIDDEN = 16
-BATCH = 64
 
 
 class LearnedArray(nn.Module):
@@ -42,76 +49,127 @@ class LearnedArray(nn.Module):
         )
 
 
-class PathNetwork(nn.Module):
-    """Estimates (sample, rx, tx) channels from pilots.
+class PathNetwork(ChannelModel):
+    """Estimates channels as paths, whose directions all delay taps share.
 
-    The pursuit proposes paths, also doubtful ones. One small network, shared by all paths,
-    gives each a prior variance for its atom and one for its slopes, which absorb a neighbour
-    too close to resolve. The Wiener filter for those priors is then solved exactly.
+    The pursuit proposes paths, also doubtful ones. One small network, shared by all paths and
+    taps, gives each a prior variance for its atom and one for its slopes, which absorb a
+    neighbour too close to resolve. The Wiener filter for those priors is then solved exactly.
+    What paths cannot describe is left to the gate, if there is one, and then to the guard.
     """
 
-    def __init__(self, tx: int) -> None:
-        super().__init__()
-        self.array = LearnedArray(tx)
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        self.array = LearnedArray(design.tx)
         self.hidden = nn.Linear(FEATURES, HIDDEN)
         self.prior = nn.Linear(HIDDEN, 2)
         nn.init.zeros_(self.prior.weight)
         nn.init.zeros_(self.prior.bias)
+        self.gate, self._effort = None, EFFORT
+        if design.gate:
+            self.gate = Gate(design.rx, design.tx, full_covariance=design.full_covariance)
+            self._effort, self.activations = replace(EFFORT, max_paths=20), 600
+        patterns = design.sounding.patterns
+        self._surface = None if patterns is None else Surface(patterns)
+        self.takes_any_rx = patterns is None and not design.gate
+        self._user = LinearArray.ideal(1 if self._surface else design.rx)
 
-    def forward(self, pilots: Complex) -> Tensor:
-        """The estimate before the guard, for pilots that hold noise of unit variance."""
-        learned = self.array()
+    def loss(self, batch: Batch) -> Tensor:
+        """The log of the squared error, so that every SNR and every channel's power count alike."""
+        deviation = per_sample(np.sqrt(batch.noise_var), batch.pilots)
+        labels = torch.from_numpy(to_taps(batch.labels / deviation))
+        losses = [
+            torch.view_as_real(estimates - labels).square().sum((1, 2, 3, 4)).log().mean()
+            for estimates in self(to_taps(batch.pilots / deviation), batch.pooled)
+        ]
+        return sum(losses[1:], losses[0])
+
+    def stages(self, pilots: Complex, noise_var: Real) -> tuple[Complex, Complex]:
+        deviation, sounding = per_sample(np.sqrt(noise_var), pilots), self.design.sounding
+        taps = to_taps(pilots * (1 / deviation))
+        stages = [stage.numpy() for stage in self(taps)]
+        guarded = stages[-1] + sounding.least_squares(misfit(taps - sounding.apply(stages[-1])))
+        return from_taps(guarded) * deviation, from_taps(stages[0]) * deviation
+
+    def noise_var(self, pilots: Complex) -> Real:
+        """The learned covariance also shows where a channel is weak."""
+        found = super().noise_var(pilots)
+        if self.gate is None:
+            return found
+        quiet = self.gate.covariance.quiet_power(pilots.reshape(-1, *pilots.shape[2:]))
+        lowest = np.minimum(found, quiet.reshape(len(pilots), -1).mean(1))
+        noise_var: Real = np.maximum(lowest, ROUNDING * mean_power(pilots))
+        return noise_var
+
+    def forward(self, taps: Complex, pooled: Complex | None = None) -> list[Tensor]:
+        """The path estimate, then the gate's, from (sample, tap, rx, pilot) with unit noise."""
+        learned, precoder = self.array(), self.design.sounding.precoder
         fields = (learned.position, learned.gain, learned.coupling)
-        frozen = LinearArray(*(field.detach().numpy() for field in fields))
-        user = LinearArray.ideal(pilots.shape[1])
-        find = PathFinder(user, frozen, EFFORT)
-        frequencies, features, untrained = _describe([find(sample) for sample in pilots])
+        position, gain, coupling = (field.detach().numpy() for field in fields)
+        tx = LinearArray(position, gain, coupling, mixer=precoder)
+        if self._surface:
+            return [self._through(self._surface, taps, learned, tx)]
+        user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])
+        find = PathFinder(user, tx, self._effort)
+        sparse = self._filter(taps, [find(sample) for sample in taps], learned)
+        if self.gate is None:
+            return [sparse]
+        left_out = None if pooled is None else np.repeat(pooled, taps.shape[1], 0)
+        each = (part.reshape(-1, *taps.shape[2:]) for part in (taps, sparse.detach().numpy()))
+        return [sparse, self.gate(*each, left_out).reshape(sparse.shape)]
 
-        correction = self.prior(nn.functional.silu(self.hidden(torch.tensor(features))))
-        deviation = torch.tensor(untrained) * torch.exp(6 * torch.tanh(correction / 3))
-        deviation = deviation.mT[:, [0, 1, 1]].flatten(1)
-        rx = torch.tensor(user.response_and_slope(frequencies[:, 0]))
-        tx = learned.response_and_slope(torch.tensor(frequencies[:, 1]))
-        gram, correlation = normal_equations(torch.tensor(pilots), rx, tx)
-        whitened = deviation[:, :, None] * gram * deviation[:, None] + torch.eye(gram.shape[-1])
+    def _through(
+        self, surface: Surface, pilots: Complex, learned: LinearArray, tx: LinearArray
+    ) -> Tensor:
+        seen = surface.cascade_pilots(pilots)
+        cascade = self._filter(seen, [surface.factor(sample, tx) for sample in seen], learned)
+        known = tx.mix(cascade.detach().numpy())
+        seen = surface.direct_pilots(pilots, known + misfit(seen - known))
+        find = PathFinder(self._user, tx, self._effort)
+        direct = self._filter(seen, [find(sample) for sample in seen], learned)
+        channels: Tensor = surface.join(direct, cascade, torch)
+        return channels
+
+    def _filter(self, taps: Complex, fits: list[Fit], learned: LinearArray) -> Tensor:
+        """The Wiener estimate at the base station's antennas, from the paths in `fits`."""
+        departures, arriving, features, untrained = map(torch.from_numpy, _describe(fits))
+        correction = self.prior(nn.functional.silu(self.hidden(features)))
+        deviation = untrained * torch.exp(6 * torch.tanh(correction / 3))
+        deviation = deviation.mT[..., [0, 1, 1], :].flatten(2)
+        leaving = seen = learned.response_and_slope(departures)[:, None]
+        if (precoder := self.design.sounding.precoder) is not None:
+            seen = leaving @ torch.from_numpy(precoder)
+        rx = arriving[:, None]
+        gram, correlation = normal_equations(torch.from_numpy(taps), rx, seen)
+        whitened = deviation[..., None] * gram * deviation[..., None, :] + torch.eye(gram.shape[-1])
         weights = deviation * torch.linalg.solve_ex(whitened, deviation * correlation).result
-        at_rx, at_tx = atom_factors(frequencies.shape[-1])
-        estimates: Tensor = (rx[:, at_rx].mT * weights[:, None]) @ tx[:, at_tx]
+        at_rx, at_tx = atom_factors(departures.shape[-1])
+        estimates: Tensor = (rx[..., at_rx, :].mT * weights[..., None, :]) @ leaving[..., at_tx, :]
         return estimates
 
-    def estimate(self, pilots: Complex, noise_var: Real) -> Complex:
-        """Channel estimates from pilots of any scale, given each sample's noise variance."""
-        starts = range(BATCH, len(pilots), BATCH)
-        batches = map(self.stages, np.split(pilots, starts), np.split(noise_var, starts))
-        return np.concatenate([guarded for guarded, _ in batches])
 
-    @torch.inference_mode()
-    def stages(self, pilots: Complex, noise_var: Real) -> tuple[Complex, Complex]:
-        """One batch's estimates, after the guard and before it."""
-        deviation = np.sqrt(noise_var)[:, None, None]
-        scaled = pilots / deviation
-        bare = self(scaled).numpy()
-        return guard(scaled, bare) * deviation, bare * deviation
-
-
-def _describe(fits: list[Fit]) -> tuple[Real, Real, Real]:
-    """Frequencies, features and untrained prior deviations; absent paths get a deviation of 0."""
-    most = max(1, *(len(fit.gains) for fit in fits))
-    frequencies = np.zeros((len(fits), 2, most))
-    features = np.zeros((len(fits), most, FEATURES), np.float32)
-    deviations = np.zeros((len(fits), most, 2))
+def _describe(fits: list[Fit]) -> tuple[Real, Complex, Real, Real]:
+    """Departures, rx responses, features and untrained prior deviations, 0 for absent paths."""
+    most, taps = max(1, *(fit.paths for fit in fits)), len(fits[0].gains)
+    departures = np.zeros((len(fits), most))
+    arriving = np.zeros((len(fits), 2, most, fits[0].rx.shape[-1]), complex)
+    features = np.zeros((len(fits), taps, most, FEATURES), np.float32)
+    deviations = np.zeros((len(fits), taps, most, 2))
     for sample, fit in enumerate(fits):
-        if not (paths := len(fit.gains)):
+        if not (paths := fit.paths):
             continue
-        energy = power(fit.gains)
-        # What the fit would lose without the path, which is small if others can stand in for it.
-        evidence = energy / fit.inverse.diagonal().real
-        unexplained = power(fit.leftover[paths:]).reshape(2, paths).sum(0)
-        norms = fit.gram.diagonal().real[:paths]
+        norms = fit.gram.diagonal().real[:paths].clip(1e-9)
+        energy = power(fit.gains) * norms
+        unexplained = power(fit.leftover).reshape(taps, 2, paths).sum(1) / norms
         overlap = power(fit.gram[:paths, :paths]) / np.outer(norms, norms) - np.eye(paths)
-        levels = [energy, evidence, unexplained, overlap @ energy, np.full(paths, energy.max())]
-        frequencies[sample, :, :paths] = fit.frequencies
-        features[sample, :paths, :-1] = np.log1p(np.abs(levels)).T / 2 - 1.5
-        features[sample, :paths, -1] = 4 * paths / EFFORT.max_paths - 2
-        deviations[sample, :paths] = np.sqrt(np.transpose([energy, 0.05 * unexplained]))
-    return frequencies, features, deviations
+        strongest = np.broadcast_to(energy.max(1, keepdims=True), energy.shape)
+        levels = np.stack([energy, fit.evidence, unexplained, energy @ overlap, strongest], -1)
+        departures[sample, :paths] = fit.frequencies[1]
+        arriving[sample, :, :paths] = fit.rx.reshape(2, paths, -1)
+        features[sample, :, :paths, :-1] = np.log1p(np.abs(levels)) / 2 - 1.5
+        features[sample, :, :paths, -1] = paths / 3 - 2
+        share = np.maximum(fit.occupancy, 1e-3)[:, None] / norms
+        deviations[sample, :, :paths] = np.sqrt(
+            np.stack([energy, 0.05 * unexplained], -1) * share[..., None]
+        )
+    return departures, arriving.reshape(len(fits), 2 * most, -1), features, deviations

@@ -1,26 +1,53 @@
 """NOMP, the strongest estimator that needs no training."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from airfed.common.arrays import Complex, Real
 from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.pursuit import Effort, PathFinder
+from airfed.common.estimation.pilots import PLAIN, Sounding, from_taps, per_sample, to_taps
+from airfed.common.estimation.pursuit import Effort, Fit, PathFinder
+from airfed.common.estimation.surface import Surface
 
-NOMP_EFFORT = Effort(
+EFFORT = Effort(
     max_paths=16, peaks_per_stage=1, steps_per_stage=3, final_steps=8, false_alarms=0.01
 )
+CASCADE_EFFORT = replace(EFFORT, max_paths=36)
+"""A cascade has a path for each pair of paths of its two links."""
 
 
-def nomp(pilots: Complex, noise_var: Real, tx: LinearArray | None = None) -> Complex:
-    """Newtonized orthogonal matching pursuit on (sample, rx, tx) pilots.
+def nomp(
+    pilots: Complex, noise_var: Real, tx: LinearArray | None = None, sounding: Sounding = PLAIN
+) -> Complex:
+    """Newtonized orthogonal matching pursuit on (sample, subcarrier, rx, pilot) pilots.
 
     Paths are added one at a time and refined jointly, until the residual has no peak that
-    noise would reach in more than 1% of samples. `tx` is the array to assume; ideal if None.
+    noise would reach in more than 1% of samples. Subcarriers share the paths' directions, and
+    delay taps that hold only noise are dropped. `tx` is the array to assume; ideal if None.
     """
-    _, rows, columns = pilots.shape
-    find = PathFinder(LinearArray.ideal(rows), tx or LinearArray.ideal(columns), NOMP_EFFORT)
-    deviation = np.sqrt(noise_var)[:, None, None]
-    estimates: Complex = (
-        np.array([find(sample).channel() for sample in pilots / deviation]) * deviation
-    )
-    return estimates
+    antennas = pilots.shape[-1] if sounding.precoder is None else len(sounding.precoder)
+    tx = replace(tx or LinearArray.ideal(antennas), mixer=sounding.precoder)
+    deviation = per_sample(np.sqrt(noise_var), pilots)
+    taps = to_taps(pilots / deviation)
+    if sounding.patterns is None:
+        find = PathFinder(LinearArray.ideal(pilots.shape[-2]), tx, EFFORT)
+        estimates = [_occupied(find(sample), tx) for sample in taps]
+    else:
+        surface = Surface(sounding.patterns)
+        estimates = [_through(surface, sample, tx) for sample in taps]
+    channels: Complex = from_taps(np.array(estimates)) * deviation
+    return channels
+
+
+def _occupied(fit: Fit, tx: LinearArray) -> Complex:
+    taps = fit.channel(tx)
+    return taps * (fit.occupancy > 0)[:, None, None] if len(taps) > 1 else taps
+
+
+def _through(surface: Surface, pilots: Complex, tx: LinearArray) -> Complex:
+    cascade = PathFinder(surface.array, tx, CASCADE_EFFORT)(surface.cascade_pilots(pilots))
+    find = PathFinder(LinearArray.ideal(1), tx, EFFORT)
+    direct = find(surface.direct_pilots(pilots, cascade.channel()))
+    channel: Complex = surface.join(direct.channel(tx), cascade.channel(tx))
+    return channel

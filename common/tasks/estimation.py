@@ -1,131 +1,30 @@
 """Federated channel estimation: each user holds the channels of its own directions."""
 
-import hashlib
-from dataclasses import dataclass
-from functools import cached_property, partial
+import math
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar
 
-import numpy as np
-import torch
-from numpy.random import Generator
-from torch import Tensor
-
-from airfed.common.arrays import Arrays, Complex, Index, Real
-from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.file import ChannelFile, divide
-from airfed.common.estimation.generator import GeometricChannels, sector_of
-from airfed.common.estimation.lmmse import covariance_sums, lmmse_variants
+from airfed.common.arrays import Arrays
+from airfed.common.errors import BadInput
+from airfed.common.estimation.lmmse import has_full_covariance, lmmse_variants
+from airfed.common.estimation.model import ChannelModel, Design
+from airfed.common.estimation.models import MODELS, check_memory
 from airfed.common.estimation.network import PathNetwork
-from airfed.common.estimation.nomp import nomp
-from airfed.common.estimation.pilots import Estimator, error_ratios, least_squares, observe
+from airfed.common.estimation.pilots import Estimator, Sounding
+from airfed.common.estimation.sources import GENERATORS, Source
+from airfed.common.estimation.training_set import TrainingSet
 from airfed.common.scenario import Scenario
-from airfed.common.seeding import stream
-from airfed.common.tasks.base import Description, Sums, add_sums
-from airfed.common.units import from_db, to_db
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
+from airfed.common.tasks.base import Sums, add_sums
+from airfed.common.tasks.estimation_user import UserChannels
+from airfed.common.units import to_db
 
-Channels = GeometricChannels | Complex
-"""Indexed by (realization, subcarrier), either gives an (rx, tx) matrix."""
-
-VALIDATION_SAMPLES = 4
-COVARIANCE_SAMPLES = 2000
-CHUNK = 100
-
-
-@dataclass(frozen=True)
-class UserChannels:
-    """One user's channels. Pilots are made on demand, with fresh noise each time."""
-
-    task: "EstimationTask"
-    user: int
-    training: Channels
-    validation: Channels
-    held_out: Channels
-    true_array: LinearArray | None
-    origin: str
-
-    @property
-    def scenario(self) -> Scenario:
-        return self.task.scenario
-
-    def describe(self) -> Description:
-        from_file = isinstance(self.training, np.ndarray)
-        digest = (
-            hashlib.sha256(np.asarray(self.training).tobytes()).hexdigest() if from_file else ""
-        )
-        return Description(
-            list(self.training.shape[2:]), self.training.shape[0], digest, self.origin
-        )
-
-    def loss(self, model: PathNetwork, rng: Generator) -> Tensor:
-        """The log of the squared error, so that every SNR and every channel's power count alike."""
-        batch, data = self.scenario.training.batch, self.scenario.data
-        channels = _pick(self.training, rng.integers(self.training.shape[0], size=batch), rng)
-        snr = 10 ** (rng.uniform(data.min_snr_db, data.max_snr_db, batch) / 10)
-        pilots, noise_var = observe(channels, snr, rng)
-        deviation = np.sqrt(noise_var)[:, None, None]
-        error = model(pilots / deviation) - torch.tensor(channels / deviation)
-        return torch.view_as_real(error).square().sum((1, 2, 3)).log().mean()
-
-    def validate(self, model: PathNetwork) -> Sums:
-        channels, pilots, noise_var = self._validation_set(VALIDATION_SAMPLES)
-        guarded, bare = (
-            error_ratios(estimates, channels).sum() for estimates in model.stages(pilots, noise_var)
-        )
-        return {"count": len(channels), "nmse": float(guarded), "loss": float(bare)}
-
-    def statistics(self) -> Arrays:
-        rows = np.arange(min(self.training.shape[0], COVARIANCE_SAMPLES))
-        channels = _pick(self.training, rows, self._stream("covariance"))
-        return covariance_sums(channels, self.user, self.scenario.user_count)
-
-    def test(self, model: PathNetwork, untrained: PathNetwork, pooled: Arrays) -> Sums:
-        snr = from_db(self.scenario.evaluation.snr_db)
-        estimators: dict[str, Estimator] = {
-            "nmse": model.estimate,
-            "ls": least_squares,
-            "lmmse": self._best(self.task.pooled_lmmse(pooled)),
-            "lmmse_per_user": self._best(lmmse_variants(self.statistics(), snr)),
-            "untrained": untrained.estimate,
-            "nomp": nomp,
-        }
-        if self.true_array:
-            estimators["nomp_true_array"] = partial(nomp, tx=self.true_array)
-        rng, count = self._stream("test"), self.scenario.evaluation.samples
-        # Every held-out realization is used, and equally often.
-        rows = np.tile(np.arange(held := self.held_out.shape[0]), max(1, count // held))
-        sums = []
-        for chunk in np.split(rows, range(CHUNK, len(rows), CHUNK)):
-            channels = _pick(self.held_out, chunk, rng)
-            seen = observe(channels, snr, rng)
-            # Each realization counts once, however many noisy copies of it are scored.
-            sums.append(
-                {
-                    name: float(error_ratios(estimate(*seen), channels).sum()) * held / len(rows)
-                    for name, estimate in estimators.items()
-                }
-            )
-        return add_sums(sums) | {"count": held}
-
-    def _best(self, candidates: list[Estimator]) -> Estimator:
-        """A baseline gets the variant that does best on the validation data."""
-        channels, pilots, noise_var = self._validation_set(4 * VALIDATION_SAMPLES)
-        return min(
-            candidates,
-            key=lambda estimate: error_ratios(estimate(pilots, noise_var), channels).sum(),
-        )
-
-    def _validation_set(self, count: int) -> tuple[Complex, Complex, Real]:
-        rng = self._stream("validation")
-        channels = _pick(self.validation, np.arange(count) % self.validation.shape[0], rng)
-        return channels, *observe(channels, from_db(self.scenario.evaluation.snr_db), rng)
-
-    def _stream(self, purpose: str) -> Generator:
-        return stream(self.scenario.seed, f"{purpose} pilots", self.user)
-
-
-def _pick(channels: Channels, realizations: Index, rng: Generator) -> Complex:
-    """(sample, rx, tx): one subcarrier, drawn at random, of each realization."""
-    return channels[realizations, rng.integers(channels.shape[1], size=len(realizations))]
+LABELS = {
+    "exact": "true channels",
+    "noisy": "true channels with noise at {:g} dB SNR",
+    "adce": "ADCE estimates from pilots at {:g} dB SNR",
+}
 
 
 class EstimationTask:
@@ -134,81 +33,130 @@ class EstimationTask:
     score_name: ClassVar[str] = "nmse_db"
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario = scenario
-        self._pooled_lmmse: list[Estimator] = []
+        _check_training(scenario)
+        GENERATORS[scenario.data.generator]
+        self.scenario, self._model = scenario, MODELS[scenario.model.name]
+        self._holdings = cache(Source(scenario).holdings)
+        self._training_set = cache(self._build_training_set)
+        self._design = cache(self._build_design)
+        self._lmmse: dict[float, list[Estimator]] = {}
 
     @property
     def identically_distributed(self) -> bool:
-        return self.scenario.data.file is not None and self.scenario.data.split == "random"
+        data = self.scenario.data
+        return data.training != "federated" or (data.file is not None and data.split == "random")
 
-    def build_model(self, shape: list[int]) -> PathNetwork:
-        return PathNetwork(tx=shape[-1])
+    def build_model(self, shape: list[int]) -> ChannelModel:
+        return self._model(self._design(*shape))
+
+    def prepare(self, model: ChannelModel, pooled: Arrays) -> None:
+        if isinstance(model, PathNetwork) and model.gate:
+            model.gate.covariance.learn(pooled)
 
     def load(self, user: int) -> UserChannels:
-        return self._from_file(user) if self.scenario.data.file else self._simulated(user)
+        scenario, data, own = self.scenario, self.scenario.data, self._training_set(user)
+        teachers: dict[str, Sequence[int]] = {
+            "federated": [user],
+            "centralized": range(scenario.user_count),
+            "local": [data.local_user],
+        }
+        taught_by = [self._training_set(teacher) for teacher in teachers[data.training]]
+        if data.upload_bits:
+            taught_by = [one.uploaded(data.upload_bits) for one in taught_by]
+
+        def pooled_lmmse(pooled: Arrays, snr: float) -> list[Estimator]:
+            return self._pooled_lmmse(pooled, snr, own.sounding)
+
+        gated = self._design(*own.channels.shape[2:]).gate
+        held = self._holdings(user)
+        parts = held.training, held.validation, held.held_out, held.origin
+        return UserChannels(*parts, scenario, own, taught_by, gated, pooled_lmmse)
 
     def score(self, validated: Sums) -> float:
         return to_db(validated["nmse"] / validated["count"])
 
+    def further_scores(self, validated: Sums) -> dict[str, float]:
+        """The paper's RMSE: the root of the mean squared Frobenius error of a matrix."""
+        return {"rmse": math.sqrt(validated["squared_error"] / validated["count"])}
+
     def report(self, tested: list[Sums | None]) -> dict[str, Any]:
+        data, evaluation = self.scenario.data, self.scenario.evaluation
         total = add_sums([sums for sums in tested if sums])
-        count = total.pop("count")
-        baselines = {name: to_db(error / count) for name, error in total.items()}
+        count, dataset_bits = total.pop("count"), total.pop("dataset_bits")
+        scores = {name: to_db(error / count) for name, error in total.items()}
+        names, curve = [name for name in scores if "@" not in name], evaluation.curve_snr_db
+        by_snr = {
+            "nmse_db" if name == "nmse" else name: [
+                scores[f"{name}@{at}"] for at in range(len(curve))
+            ]
+            for name in names
+        }
         return {
-            "nmse_db": baselines.pop("nmse"),
+            "nmse_db": scores["nmse"],
             "nmse_db_by_user": [sums and self.score(sums) for sums in tested],
-            "baselines": baselines,
-            "snr_db": self.scenario.evaluation.snr_db,
+            "baselines": {name: scores[name] for name in names if name != "nmse"},
+            "snr_db": evaluation.snr_db,
             "test_channels": int(count),
-            "given": {"labels": "true channels", "noise_variance": "known"},
-        }
+            "dataset_bits": int(dataset_bits),
+            "given": {
+                "labels": LABELS[data.labels].format(data.label_snr_db),
+                "noise_variance": "known" if evaluation.known_noise else "estimated",
+                "training": data.training,
+            },
+        } | ({"by_snr": {"snr_db": list(curve)} | by_snr} if curve else {})
 
-    def pooled_lmmse(self, pooled: Arrays) -> list[Estimator]:
+    def _pooled_lmmse(self, pooled: Arrays, snr: float, sounding: Sounding) -> list[Estimator]:
         """The filters from all users' covariances. They are built once for a process's users."""
-        if not self._pooled_lmmse:
-            self._pooled_lmmse = lmmse_variants(pooled, from_db(self.scenario.evaluation.snr_db))
-        return self._pooled_lmmse
+        if snr not in self._lmmse:
+            self._lmmse[snr] = lmmse_variants(pooled, snr, sounding)
+        return self._lmmse[snr]
 
-    def _array(self, size: int) -> LinearArray:
-        if self.scenario.data.array == "imperfect":
-            return LinearArray.imperfect(size, stream(self.scenario.seed, "array"))
-        return LinearArray.ideal(size)
-
-    def _simulated(self, user: int) -> UserChannels:
-        scenario, data = self.scenario, self.scenario.data
-        assert data.rx
-        assert data.tx
-        rx, tx = LinearArray.ideal(data.rx), self._array(data.tx)
-        sizes = {
-            "training": data.realizations,
-            "validation": 4 * VALIDATION_SAMPLES,
-            "test": scenario.evaluation.samples,
-        }
-        training, validation, held_out = (
-            GeometricChannels.draw(
-                stream(scenario.seed, f"{purpose} channels", user),
-                rx,
-                tx,
-                realizations=size,
-                subcarriers=data.subcarriers,
-                paths=data.paths,
-                sector=sector_of(user, scenario.user_count),
+    def _build_training_set(self, user: int) -> TrainingSet:
+        scenario, channels = self.scenario, self._holdings(user).training
+        _, subcarriers, rx, tx = channels.shape
+        design, span = self._design(rx, tx), subcarriers
+        if not scenario.data.wideband:
+            span = min(getattr(self._model, "subcarriers", 1), subcarriers)
+        if user == 0:
+            check_memory(
+                design, scenario.user_count, max(scenario.training.batch, 4) * span * rx * tx
             )
-            for purpose, size in sizes.items()
-        )
-        origin = f"simulated {data.rx}x{data.tx} channels, {data.array} array"
-        return UserChannels(self, user, training, validation, held_out, tx, origin)
+        return TrainingSet(channels, scenario.data, design.sounding, span, scenario.seed, user)
 
-    @cached_property
-    def _file(self) -> tuple[ChannelFile, list[Index]]:
-        scenario = self.scenario
-        file, rng = ChannelFile.read(scenario.data), stream(scenario.seed, "split")
-        return file, file.shares(scenario.data.split, scenario.user_count, rng)
-
-    def _from_file(self, user: int) -> UserChannels:
-        file, shares = self._file
-        array = self._array(file.channels.shape[-1])
-        training, validation, held_out = (
-            array.distort(file.channels[rows]) for rows in divide(shares[user])
+    def _build_design(self, rx: int, tx: int) -> Design:
+        data, model = self.scenario.data, self.scenario.model
+        if data.pilots and data.pilots > tx:
+            raise BadInput(f"data.pilots is {data.pilots}, but {tx} antennas need at most {tx}.")
+        if data.ris != "none" and rx < 3:
+            raise BadInput("data.ris needs at least 2 elements. Raise data.rx.")
+        can_gate = self._model is PathNetwork and data.ris == "none" and data.pilots in {None, tx}
+        if model.gate and not can_gate:
+            raise BadInput("model.gate needs model.name = paths, no data.ris and no data.pilots.")
+        measured = data.file is not None or data.generator.lower() != "geometric"
+        gate = can_gate and (measured if model.gate is None else model.gate)
+        return Design(
+            rx,
+            tx,
+            gate=gate,
+            full_covariance=gate and has_full_covariance(rx * tx, self.scenario.user_count),
+            **model.model_dump(exclude={"gate"}),
+            **data.model_dump(
+                include={"pilots", "pilot_design", "ris", "leakage", "insertion_loss"}
+            ),
         )
-        return UserChannels(self, user, training, validation, held_out, None, file.reading)
+
+
+def _check_training(scenario: Scenario) -> None:
+    """Error-free averaging of gradients from one pool of data is training on one machine."""
+    data, uplink = scenario.data, scenario.uplink
+    if data.local_user >= scenario.user_count:
+        raise BadInput(
+            f"data.local_user is {data.local_user}, "
+            f"but the users are 0 to {scenario.user_count - 1}."
+        )
+    exact = (scenario.strategy, uplink.channel, uplink.bits) == ("average", "ideal", FLOAT_BITS)
+    if data.training != "federated" and not exact:
+        raise BadInput(
+            f"data.training = {data.training} runs on one machine, with no link. Set strategy = "
+            "average, uplink.channel = ideal and uplink.bits = 32."
+        )

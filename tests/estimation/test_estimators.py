@@ -5,12 +5,15 @@ import torch
 from airfed.common.estimation.antennas import LinearArray
 from airfed.common.estimation.generator import GeometricChannels, raised_cosine, sector_of
 from airfed.common.estimation.lmmse import MixtureLmmse
+from airfed.common.estimation.model import Design
 from airfed.common.estimation.network import PathNetwork
 from airfed.common.estimation.noise import estimate_noise_var
 from airfed.common.estimation.nomp import nomp
-from airfed.common.estimation.pilots import observe
+from airfed.common.estimation.pilots import PLAIN
 from airfed.common.weights import get_weights, set_weights
 from helpers import gaussian, nmse_db
+
+observe = PLAIN.observe
 
 
 @pytest.fixture
@@ -28,7 +31,7 @@ def geometric(rng, count, rx=16, tx=None, paths=3, sector=(-1.2, 1.2)):
         paths=paths,
         sector=sector,
     )
-    return drawn[np.arange(count), rng.integers(16, size=count)]
+    return drawn[np.arange(count)[:, None], rng.integers(16, size=(count, 1))]
 
 
 def test_entries_have_unit_power(rng):
@@ -36,7 +39,7 @@ def test_entries_have_unit_power(rng):
 
 
 def test_a_users_energy_arrives_from_its_sector(rng):
-    channels = geometric(rng, 50, rx=64, sector=sector_of(5, 8))
+    channels = geometric(rng, 50, rx=64, sector=sector_of(5, 8))[:, 0]
     spectrum = np.sum(np.abs(np.fft.fft(channels, axis=1)) ** 2, (0, 2))
     angles = np.degrees(np.arcsin(2 * np.fft.fftfreq(64)))
     assert spectrum[(angles > 20) & (angles < 48)].sum() > 0.95 * spectrum.sum()
@@ -87,7 +90,7 @@ def test_the_mixture_filter_is_the_dense_lmmse_formula(rng):
 @pytest.mark.parametrize("snr_db", [0, 20, 40])
 @pytest.mark.parametrize("damage", [0, 1])
 def test_the_guard_holds_on_channels_with_no_paths_and_any_weights(rng, shape, snr_db, damage):
-    model, channels = PathNetwork(shape[1]), gaussian(rng, 60, *shape)
+    model, channels = PathNetwork(Design(*shape)), gaussian(rng, 60, 1, *shape)
     weights = get_weights(model)
     set_weights(model, weights + damage * rng.normal(size=len(weights)).astype(np.float32))
     pilots, noise_var = observe(channels, 10 ** (snr_db / 10), rng)
@@ -95,13 +98,13 @@ def test_the_guard_holds_on_channels_with_no_paths_and_any_weights(rng, shape, s
 
 
 def test_the_estimate_does_not_depend_on_the_scale(rng):
-    model, (pilots, noise_var) = PathNetwork(64), observe(geometric(rng, 4), 100, rng)
+    model, (pilots, noise_var) = PathNetwork(Design(16, 64)), observe(geometric(rng, 4), 100, rng)
     tiny = model.estimate(1e-9 * pilots, 1e-18 * noise_var)
     assert 1e9 * tiny == pytest.approx(model.estimate(pilots, noise_var), abs=1e-4)
 
 
 def test_the_learned_array_can_be_the_true_one(rng):
-    array, model = LinearArray.imperfect(64, rng), PathNetwork(64)
+    array, model = LinearArray.imperfect(64, rng), PathNetwork(Design(16, 64))
     with torch.no_grad():
         model.array.log_gain[:] = torch.view_as_real(torch.tensor(np.log(array.gain)))
         model.array.coupling[:] = torch.view_as_real(torch.tensor(array.coupling))

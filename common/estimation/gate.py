@@ -1,0 +1,81 @@
+"""For channels that are not a few paths: a learned mixture of estimates, beam by beam."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from scipy import fft
+from torch import Tensor, nn
+
+from airfed.common.arrays import Complex, Real, power
+from airfed.common.estimation.antennas import OVERSAMPLING
+from airfed.common.estimation.covariance import Covariance
+from airfed.common.estimation.guard import misfit
+
+FEATURES = 26
+HIDDEN = 16
+FIRST_LOGITS = (2.0, 0.0, 0.0, 0.0, 0.0, -2.0, -2.0)
+
+
+class Gate(nn.Module):
+    """Mixes the path estimate, Wiener filters of the users' covariance, the pilots and zero.
+
+    One small network sees, for each beam, how strong the candidates are there and nearby and how
+    far they differ, and weighs them. It knows no direction, so what one user teaches serves all.
+    """
+
+    def __init__(self, rx: int, tx: int, *, full_covariance: bool) -> None:
+        super().__init__()
+        self.covariance = Covariance(rx, tx, full=full_covariance)
+        self.hidden = nn.Linear(FEATURES, HIDDEN)
+        self.logits = nn.Linear(HIDDEN, len(FIRST_LOGITS))
+        nn.init.zeros_(self.logits.weight)
+        nn.init.zeros_(self.logits.bias)
+
+    def forward(self, pilots: Complex, sparse: Complex, left_out: Complex | None = None) -> Tensor:
+        """From (sample, rx, tx) pilots with noise of unit variance, and their path estimate."""
+        covariance, residual = self.covariance, pilots - sparse
+        twice = None if left_out is None else np.concatenate([left_out, left_out])
+        whole, rest = np.split(
+            covariance.unstructured(np.concatenate([pilots, residual]), twice), 2
+        )
+        candidates = [sparse + misfit(residual), sparse, sparse + rest, whole]
+        candidates += [covariance.separable(pilots), pilots]
+        rx, tx = pilots.shape[1:]
+        grid, scale = (OVERSAMPLING * rx if rx > 1 else 1, OVERSAMPLING * tx), (rx * tx) ** 0.5
+        beams = fft.fft2(np.array(candidates, np.complex64) / scale, grid)
+
+        hidden = nn.functional.silu(self.hidden(torch.from_numpy(_features(beams)).movedim(0, -1)))
+        logits = 3 * self.logits(hidden) + torch.tensor(FIRST_LOGITS)
+        # The last weight is that of zero.
+        weights = logits.movedim(-1, 0).softmax(0)[:-1]
+        mixed = torch.view_as_complex(
+            (weights[..., None] * torch.view_as_real(torch.from_numpy(beams))).sum(0)
+        )
+        estimates: Tensor = torch.fft.ifft2(mixed)[:, :rx, :tx] * scale
+        return estimates
+
+
+def _features(beams: Complex) -> Real:
+    """(feature, sample, rx beam, tx beam), from the candidates' beams."""
+    guarded, sparse, topped, whole, separable, pilots = beams
+    wide = [pilots, pilots - sparse, pilots - whole, sparse - whole, whole, sparse]
+    narrow = [guarded - sparse, topped - sparse, separable - whole, topped - whole]
+    powers = power(np.array(wide + narrow))
+    rows, columns = powers.shape[-2:]
+    nearby = _blur(rows) @ powers[: len(wide)] @ _blur(columns)
+    along = [powers[:2].mean(axis, keepdims=True) for axis in (-2, -1)]
+    overall = powers[:6].mean((-2, -1), keepdims=True)
+    levels = [np.log(part + 0.1) for part in (powers, nearby, *along, overall)]
+    # Strong beams differ by orders of magnitude that matter little; levels near the noise decide.
+    features = [np.broadcast_to(np.arcsinh(part), (len(part), *pilots.shape)) for part in levels]
+    return np.concatenate(features, dtype=np.float32)
+
+
+@cache
+def _blur(points: int) -> Real:
+    """A circular Gaussian average over about three beams."""
+    offset = np.subtract.outer(np.arange(points), np.arange(points)) % points
+    weights = np.exp(-0.5 * (np.minimum(offset, points - offset) / OVERSAMPLING) ** 2)
+    blur: Real = (weights / weights.sum(0)).astype(np.float32)
+    return blur

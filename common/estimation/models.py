@@ -1,0 +1,38 @@
+"""The estimators that `model.name` may name, and whether one fits in memory."""
+
+from collections.abc import Callable
+
+import psutil
+import torch
+
+from airfed.common.errors import BadInput
+from airfed.common.estimation.model import ChannelModel, Design
+from airfed.common.estimation.network import PathNetwork
+from airfed.common.estimation.paper_networks import ChannelNet, Mlp, SfCnn
+from airfed.common.registry import Registry
+
+MODELS = Registry[Callable[[Design], ChannelModel]](
+    "model.name", {"paths": PathNetwork, "channelnet": ChannelNet, "sf-cnn": SfCnn, "mlp": Mlp}
+)
+BYTES_A_WEIGHT = 72
+"""The model, the server's optimizer in double precision, and a checkpoint of both."""
+BYTES_A_WEIGHT_A_USER = 20
+"""Its replica, and its gradient as computed, sent and decoded."""
+BYTES_AN_ENTRY = 200
+"""A channel entry's copies in double precision, from the label to the error."""
+
+
+def check_memory(design: Design, users: int, entries: int) -> None:
+    """Refuse a model that cannot be trained here on batches of so many channel entries."""
+    with torch.device("meta"):
+        model = MODELS[design.name](design)
+    weights = sum(part.numel() for part in model.parameters())
+    needed = weights * (BYTES_A_WEIGHT + BYTES_A_WEIGHT_A_USER * users)
+    needed += entries * (BYTES_AN_ENTRY + 4 * model.activations)
+    if needed > (present := psutil.virtual_memory().total):
+        raise BadInput(
+            f"model.name = {design.name} has {weights:,} weights at {design.rx}x{design.tx}. "
+            f"Training it with {users} users needs about {needed / 1e9:.0f} GB of memory, and this "
+            f"machine has {present / 1e9:.0f} GB. Lower data.rx, data.tx, model.filters, "
+            "model.units or training.batch."
+        )
