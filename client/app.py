@@ -1,6 +1,8 @@
 """The ClientApp that every engine runs."""
 
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 
 import numpy as np
@@ -12,6 +14,9 @@ from airfed.client import learning
 from airfed.client.device import devices_of
 from airfed.client.mods import downlink_mod, uplink_mod
 from airfed.client.setup import scenario_of, user_of
+from airfed.client.site import site_of
+from airfed.client.stream import answer_stream
+from airfed.common.arrays import Arrays
 from airfed.common import messages
 from airfed.common.errors import BadInput
 from airfed.common.messages import Greeting, Setup, read, records, to_record
@@ -47,9 +52,24 @@ def join(message: Message, context: Context) -> Message:
     return Message(records(Greeting(user, nodes, description)), reply_to=message)
 
 
+@app.query("stream")
+def stream(message: Message, context: Context) -> Message:
+    """Load first, so that no round waits for it. A fault shows again when the server greets."""
+    with suppress(BadInput):
+        join(message, context)
+        devices_of(context).untrained(context)
+    return answer_stream(app, message, context)
+
+
 @app.query("statistics")
 def statistics(message: Message, context: Context) -> Message:
-    arrays = devices_of(context).data(context).statistics()
+    return _share(lambda: devices_of(context).data(context).statistics(), message, context)
+
+
+def _share(compute: Callable[[], Arrays], message: Message, context: Context) -> Message:
+    """A covariance reveals the span of its samples, so none is made of a device's own file."""
+    site = site_of(context)
+    arrays = {} if site and site.data else compute()
     return Message(RecordDict({messages.POOLED: to_record(arrays)}), reply_to=message)
 
 

@@ -1,9 +1,13 @@
 """What a device was told when it joined. It lives in Flower's context, between messages."""
 
+import json
 from functools import lru_cache
 
 from flwr.app import Context
 
+from airfed.client.site import Site, site_of
+from airfed.common.scenario.load import validate_keys
+from airfed.common.scenario.schema import flatten
 from airfed.common.messages import Setup, read
 from airfed.common.scenario import Scenario
 
@@ -13,9 +17,11 @@ def user_of(context: Context) -> int:
 
 
 def scenario_of(context: Context) -> Scenario:
-    return _parse(read(Setup, context.state).scenario)
+    return _parse(read(Setup, context.state).scenario, site_of(context))
 
 
 @lru_cache(maxsize=1)
-def _parse(text: str) -> Scenario:
+def _parse(text: str, site: Site | None) -> Scenario:
+    if site:
+        return validate_keys(site.adapt(flatten(json.loads(text))))
     return Scenario.model_validate_json(text)

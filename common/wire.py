@@ -43,6 +43,8 @@ def decode(data: bytes) -> Message:
         fields, body = msgpack.unpackb(data)
         metadata = Metadata(**dict(zip(METADATA, fields, strict=True)))
         if isinstance(body, list):
+            if [type(part) for part in body] not in ([int, str], [int, type(None)]):
+                raise TypeError("an error is a code and a reason")
             return Message(metadata=metadata, error=Error(*body))  # type: ignore[call-overload,no-any-return]
         content = RecordDict({name: _decode_record(*record) for name, record in body.items()})
         return Message(metadata=metadata, content=content)  # type: ignore[call-overload,no-any-return]

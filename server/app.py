@@ -1,4 +1,7 @@
-"""The ServerApp that every engine runs. Its run config is `scenario`, `out` and `resume`."""
+"""The ServerApp that every engine runs. Its run config is `scenario`, `out` and `resume`.
+
+`airfed server` adds `station`.
+"""
 
 from pathlib import Path
 
@@ -8,6 +11,7 @@ from flwr.serverapp import Grid, ServerApp
 from airfed.common.scenario import load_scenario
 from airfed.common.threads import one_thread
 from airfed.server.run_folder import RunFolder
+from airfed.server.stream.station import Station
 from airfed.server.training import Training
 
 app = ServerApp()
@@ -20,5 +24,17 @@ def main(grid: Grid, context: Context) -> None:
     training = Training(scenario)
     folder = RunFolder(Path(out)) if out else RunFolder.fresh(Path(source).stem)
     with folder.claim(scenario, resume=bool(context.run_config["resume"])), one_thread():
-        if not folder.finished:
+        if folder.finished:
+            return
+        if not (station := Station.of(context)):
             training.run(grid, folder)
+            return
+        with station.open(grid, training.strategy.roster.briefing()) as deployed:
+            try:
+                training.run(deployed, folder)
+            except Exception as error:
+                # A run that ends without a summary is taken for killed, and started again.
+                if folder.summary() is None:
+                    reason = f"{error!r}. See flower.log in {folder.path}."
+                    folder.save_summary({"status": "failed", "error": reason})
+                raise

@@ -12,11 +12,17 @@ from airfed.common.arrays import Arrays
 from airfed.common.link import Signal
 from airfed.common.link.encoders import Encoder
 from airfed.common.messages import Update, read
-from airfed.common.tasks.base import Sums
+from airfed.common.tasks.base import Description, Sums
+from airfed.common.stream import printable
+from pydantic import TypeAdapter
+from dataclasses import replace
 
 Content = TypeVar("Content")
 MALFORMED = 104
 LARGEST_VALUE = 1e12
+LARGEST_SAMPLE = 2**22
+MOST_SAMPLES = 10**9
+DESCRIPTION = TypeAdapter(Description)
 
 
 def sift(
@@ -33,6 +39,17 @@ def sift(
         except ValueError as error:
             faults[user] = Error(MALFORMED, f"its reply was refused: {error}")
     return usable, faults
+
+
+def read_description(text: str) -> Description:
+    """The server builds the model for this shape, and prints the origin."""
+    description = DESCRIPTION.validate_json(text)
+    shape = description.shape
+    if not (0 < len(shape) <= 8 and min(shape) > 0 and math.prod(shape) <= LARGEST_SAMPLE):
+        raise ValueError(f"its samples have the shape {shape[:8]}.")
+    if not 0 < description.samples <= MOST_SAMPLES or len(description.digest) > 128:
+        raise ValueError("the description of its data is absurd.")
+    return replace(description, origin=printable(description.origin))
 
 
 def read_signal(content: RecordDict, round_: int, size: int, encoder: Encoder) -> Signal:

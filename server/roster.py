@@ -1,12 +1,12 @@
 """Which Flower node is which user, and what each is known to hold."""
 
+import logging
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
-from pydantic import TypeAdapter
 
 from airfed.common import messages
 from airfed.common.errors import BadInput, RunFailed
@@ -14,8 +14,12 @@ from airfed.common.messages import Greeting, Setup, read, records
 from airfed.common.scenario import Scenario
 from airfed.common.tasks.base import Description
 from airfed.common.version import VERSION
+from airfed.common.stream import Farewell, printable
+from airfed.server.replies import read_description
+from airfed.server.stream.grids import DeployedGrid
 
-DESCRIPTION = TypeAdapter(Description)
+log = logging.getLogger(__name__)
+
 POLL_S = 0.1
 
 
@@ -34,37 +38,46 @@ class Roster:
         self.members: dict[int, Member] = {}
         self.descriptions: dict[int, Description] = {}
         """Of every user who has ever joined."""
-        self._spare: set[int] = set()
+        self._ignored: set[int] = set()
+        """Nodes that are spare or refused. Each gets another chance if it leaves and returns."""
         self._refusals: dict[int, str] = {}
+
+    def briefing(self) -> RecordDict:
+        return records(Setup(self._scenario.model_dump_json(), VERSION))
 
     def wait_for_all(self, grid: Grid) -> None:
         """Wait up to `faults.join_s`. After that a quorum is enough."""
         faults, users = self._scenario.faults, self._scenario.user_count
         deadline = time.monotonic() + faults.join_s
+        # In a deployment, a refused device can be put right while the others wait.
+        tolerated = (1 - faults.quorum) * users if isinstance(grid, DeployedGrid) else 0
+        self._announce()
         while len(self.members) < users and (left := deadline - time.monotonic()) > 0:
             self.admit(grid, left)
-            if self._refusals:
+            if len(self._refusals) > tolerated:
                 raise BadInput(f"A device cannot join: {min(self._refusals.values())}")
             time.sleep(POLL_S * (len(self.members) < users))
         if len(self.members) < faults.quorum * users:
-            absent = sorted(set(range(users)) - set(self.members))
-            raise RunFailed(
-                f"Users {absent} did not join within {faults.join_s:g} s (faults.join_s)."
-            )
+            reason = f"Users {self._absent()} did not join within {faults.join_s:g} s (faults.join_s)."
+            if isinstance(grid, DeployedGrid):
+                reason += (
+                    f" Check that their clients run, with kits made together with the server's, "
+                    f"and can reach {grid.lobby.address} and the port before it."
+                )
+            raise RunFailed(reason)
 
     def admit(self, grid: Grid, timeout: float) -> None:
         """Forget the nodes that have gone, and greet the new ones."""
-        nodes = set(grid.get_node_ids())
+        nodes, before = set(grid.get_node_ids()), set(self.members)
         self.members = {user: one for user, one in self.members.items() if one.node in nodes}
+        self._ignored &= nodes
         known = {member.node for member in self.members.values()}
-        if strangers := nodes - known - self._spare - self._refusals.keys():
-            setup = Setup(self._scenario.model_dump_json(), VERSION)
-            asked = [Message(records(setup), node, messages.JOIN) for node in sorted(strangers)]
+        if strangers := nodes - known - self._ignored:
+            asked = [Message(self.briefing(), node, messages.JOIN) for node in sorted(strangers)]
             for reply in grid.send_and_receive(asked, timeout=timeout):
-                try:
-                    self._greet(reply)
-                except ValueError as error:
-                    self._refusals[reply.metadata.src_node_id] = str(error)
+                self._consider(reply, grid)
+        if self.members.keys() != before:
+            self._announce()
 
     def address(self, contents: Mapping[int, RecordDict], kind: str) -> list[Message]:
         return [
@@ -77,19 +90,46 @@ class Roster:
         members = sorted(self.members.items())
         return {user: by_node[member.node] for user, member in members if member.node in by_node}
 
-    def _greet(self, reply: Message) -> None:
+    def _absent(self) -> list[int]:
+        return sorted(set(range(self._scenario.user_count)) - self.members.keys())
+
+    def _announce(self) -> None:
+        log.info("Joined: %s. Awaited: %s.", sorted(self.members), self._absent())
+
+    def _consider(self, reply: Message, grid: Grid) -> None:
+        node, deployed = reply.metadata.src_node_id, isinstance(grid, DeployedGrid)
+        try:
+            self._greet(reply, grid)
+            self._refusals.pop(node, None)
+        except ValueError as error:
+            reason = printable(str(error))
+            mishap = deployed and reply.has_error() and reply.error.code != messages.BAD_INPUT
+            if not mishap:
+                self._refusals[node] = reason
+            if isinstance(grid, DeployedGrid):
+                grid.dismiss(node, Farewell(status="retry" if mishap else "refused", reason=reason))
+            else:
+                self._ignored.add(node)
+
+    def _greet(self, reply: Message, grid: Grid) -> None:
         if reply.has_error():
             raise ValueError(reply.error.reason)
         greeting, users = read(Greeting, reply.content), self._scenario.user_count
+        node = reply.metadata.src_node_id
+        if isinstance(grid, DeployedGrid) and greeting.user != grid.user_of(node):
+            raise ValueError(
+                f"it claims to be user {greeting.user}, but has the key of user "
+                f"{grid.user_of(node)}. Use the kit as it was made."
+            )
         if 0 < greeting.nodes < users:
             raise ValueError(
                 f"users is {users}, but Flower started {greeting.nodes} nodes. "
                 f'Add --federation-config "num-supernodes={users}".'
             )
         if not 0 <= (user := greeting.user) < users:
-            self._spare.add(reply.metadata.src_node_id)
+            self._ignored.add(node)
             return
-        description = DESCRIPTION.validate_json(greeting.description)
+        description = read_description(greeting.description)
         if user in self.members:
             raise ValueError(f"two nodes both claim to be user {user}.")
         if self.descriptions.get(user, description) != description:
@@ -101,4 +141,4 @@ class Roster:
                 f"user {user} has samples of {description.shape}, others {other.shape}."
             )
         self.descriptions[user] = description
-        self.members[user] = Member(reply.metadata.src_node_id)
+        self.members[user] = Member(node)

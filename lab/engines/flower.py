@@ -1,6 +1,7 @@
 """Flower's simulation mode, on a private SuperLink that ends with the run."""
 
 import os
+import site
 import socket
 import subprocess
 import sysconfig
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import tomli_w
 from flwr.app import UserConfig
@@ -24,8 +26,11 @@ QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Keeps Ray's ports on loopback.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # All calls are direct; through a proxy, those to loopback would leave the machine.
+    "no_proxy": "*",
 }
-START_S = 60
+START_S = 120
+SERVER_APP, CLIENT_APP = "airfed.server.app:app", "airfed.client.app:app"
 
 
 def safe_environment(home: Path) -> dict[str, str]:
@@ -34,14 +39,15 @@ def safe_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     private = dict.fromkeys(("HOME", "FLWR_HOME", "RAY_TMPDIR"), str(home))
-    return {**os.environ, **QUIET, **private, "PATH": path}
+    kept = {"PATH": path, "PYTHONUSERBASE": site.getuserbase()}
+    return {**os.environ, **QUIET, **private, **kept}
 
 
-def write_app(folder: Path, run_config: UserConfig) -> Path:
+def write_app(folder: Path, run_config: UserConfig, server_app: str = SERVER_APP) -> Path:
     """A Flower app that only points at the installed package."""
     app = {
         "publisher": "airfed",
-        "components": {"serverapp": "airfed.server.app:app", "clientapp": "airfed.client.app:app"},
+        "components": {"serverapp": server_app, "clientapp": CLIENT_APP},
         "config": run_config,
     }
     project = {"name": "airfed", "version": VERSION, "description": "airfed", "dependencies": []}
@@ -54,14 +60,11 @@ def write_app(folder: Path, run_config: UserConfig) -> Path:
 
 def run_flower(run_config: UserConfig, users: int, workers: int, log_file: Path) -> None:
     """Returns when the run has ended, well or badly: `flwr run` does not tell which."""
-    # Ray's socket paths must be short, which those under a user's TMPDIR may not be.
-    with tempfile.TemporaryDirectory(
-        prefix="airfed", dir="/tmp", ignore_cleanup_errors=True
-    ) as name:
-        home, environment = Path(name), safe_environment(Path(name))
+    with private_home() as home, log_file.open("ab") as log:
+        environment = safe_environment(home)
         nodes = f"num-supernodes={users} client-resources-num-cpus=1 init-args-num-cpus={workers}"
         command = ["flwr", "run", str(write_app(home / "app", run_config)), "airfed", "--stream"]
-        with _superlink(home, environment, log_file), log_file.open("ab") as log:
+        with superlink(home, ["--insecure", "--simulation"], {"insecure": True}, log):
             subprocess.run(
                 [*command, "--federation-config", nodes],
                 env=environment,
@@ -73,21 +76,30 @@ def run_flower(run_config: UserConfig, users: int, workers: int, log_file: Path)
 
 
 @contextmanager
-def _superlink(home: Path, environment: dict[str, str], log_file: Path) -> Iterator[None]:
+def private_home() -> Iterator[Path]:
+    # Ray's socket paths must be short, which those under a user's TMPDIR may not be.
+    with tempfile.TemporaryDirectory(
+        prefix="airfed", dir="/tmp", ignore_cleanup_errors=True
+    ) as name:
+        yield Path(name)
+
+
+@contextmanager
+def superlink(
+    home: Path, options: list[str], connection: dict[str, str | bool], log: IO[bytes]
+) -> Iterator[str]:
+    """The loopback address of a new SuperLink, which `flwr` knows as the connection `airfed`."""
     port = free_port()
-    connection = {"address": f"127.0.0.1:{port}", "insecure": True}
+    connection = {"address": (address := f"127.0.0.1:{port}"), **connection}
     (home / "config.toml").write_text(tomli_w.dumps({"superlink": {"airfed": connection}}))
-    command = ["flower-superlink", "--insecure", "--simulation", "--host", "127.0.0.1"]
-    with (
-        log_file.open("ab") as log,
-        tethered([*command, "--port", str(port)], environment, log) as link,
-    ):
+    command = ["flower-superlink", *options, "--host", "127.0.0.1", "--port", str(port)]
+    with tethered(command, safe_environment(home), log) as link:
         deadline = time.monotonic() + START_S
         while not _listens(port):
             if link.poll() is not None or time.monotonic() > deadline:
-                raise RunFailed(f"Flower's SuperLink did not start. See {log_file}.")
+                raise RunFailed(f"Flower's SuperLink did not start. See {log.name}.")
             time.sleep(0.05)
-        yield
+        yield address
 
 
 def free_port() -> int:

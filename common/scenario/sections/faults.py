@@ -8,5 +8,5 @@ class Faults(Section):
 
     quorum: Number = key(0.5, "The share of users that must answer in a round.", gt=0, le=1)
     join_s: Number = key(300.0, "The wait for all users at the start.", gt=0, le=1e6)
-    round_s: Number = key(60.0, "The wait for replies in a round.", gt=0, le=1e6)
+    round_s: Number = key(300.0, "The wait for replies in a round.", gt=0, le=1e6)
     score_s: Number = key(1800.0, "The wait for scores.", gt=0, le=1e6)

@@ -1,0 +1,26 @@
+FROM python:3.11-slim
+
+# PyPI's torch for Linux brings gigabytes of CUDA, so it comes from PyTorch's CPU index.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
+WORKDIR /src
+
+COPY constraints.txt ./
+RUN pip install --quiet --constraint constraints.txt --index-url "$TORCH_INDEX" --no-deps torch
+
+# The other dependencies, without Ray, which only Flower's simulation needs.
+COPY pyproject.toml ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+      | sed 's/\[simulation\]//' > requirements.txt \
+    && pip install --quiet --constraint constraints.txt --requirement requirements.txt \
+    && python -c "import torch; assert torch.version.cuda is None, 'TORCH_INDEX gave a CUDA build'"
+
+COPY . .
+RUN pip install --quiet --no-deps . \
+    && useradd --create-home --uid 1000 airfed
+
+USER airfed
+# Compose runs it under the id of the host's user, which has no name here.
+ENV USER=airfed
+WORKDIR /home/airfed
+ENTRYPOINT ["airfed"]

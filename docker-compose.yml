@@ -1,0 +1,66 @@
+# `docker compose up` trains the default scenario, with one container for each user, and leaves the
+# run folder in ./runs. Settings are environment variables; docs/deployment.md lists them.
+#
+#   AIRFED_SCENARIO=quick AIRFED_USERS=4 docker compose up --exit-code-from server
+
+x-airfed: &airfed
+  image: airfed
+  pull_policy: never
+  # Root only until the container has taken its own kit from the volume.
+  user: root
+  entrypoint: [python, -P, -m, airfed.lab.deployment.container]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  read_only: true
+  tmpfs: ["/tmp:exec,mode=1777"]
+  networks: [federation]
+
+services:
+  server:
+    <<: *airfed
+    build: .
+    command: [server]
+    cap_add: [CHOWN, SETGID, SETUID]
+    environment:
+      AIRFED_SCENARIO: ${AIRFED_SCENARIO:-default}
+      AIRFED_USERS: ${AIRFED_USERS:-}
+      AIRFED_CONTAINERS: ${AIRFED_USERS:-8}
+      AIRFED_SET: ${AIRFED_SET:-}
+      AIRFED_TRANSPORT: ${AIRFED_TRANSPORT:-stream}
+      HOME: /tmp
+    working_dir: /work
+    volumes:
+      - kits:/kits
+      - ${AIRFED_FILES:-./scenarios}:/files:ro
+      - ${AIRFED_RUNS:-./runs}:/work/runs
+    healthcheck:
+      test: [CMD, test, -e, /tmp/ready]
+      interval: 3s
+      retries: 100
+    # It restarts Flower's processes itself, three times at most. Docker would also repeat a run
+    # that has failed for good.
+    restart: "no"
+
+  client:
+    <<: *airfed
+    command: [client]
+    cap_add: [SETGID, SETUID]
+    environment:
+      HOME: /tmp
+    working_dir: /tmp
+    volumes:
+      - kits:/kits
+      - ${AIRFED_FILES:-./scenarios}:/files:ro
+    depends_on:
+      server:
+        condition: service_healthy
+    deploy:
+      replicas: ${AIRFED_USERS:-8}
+    restart: on-failure:2
+
+volumes:
+  kits:
+
+networks:
+  federation:
+    internal: true

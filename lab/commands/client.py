@@ -1,0 +1,60 @@
+"""`airfed client`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airfed.common.errors import BadInput, RunFailed
+from airfed.lab.console import err
+
+
+def client(
+    kit: Annotated[Path, typer.Argument(help="This device's kit, from `airfed provision`.")],
+    data: Annotated[
+        Path | None,
+        typer.Option(help="A file of this device's own channels. It never leaves the device."),
+    ] = None,
+    variable: Annotated[str | None, typer.Option(help="The array in --data.")] = None,
+    axes: Annotated[
+        str | None, typer.Option(help='The axes of that array, such as "rx tx sample".')
+    ] = None,
+    files: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            file_okay=False,
+            help="The folder of the data files and plug-ins that the server's scenario may name.",
+        ),
+    ] = None,
+    wait: Annotated[
+        float, typer.Option(min=0, help="Seconds to wait for a server that is away.")
+    ] = 300,
+) -> None:
+    """Be one user's device, until the server's run has ended.
+
+    Example: airfed client user-3.kit --data channels.mat
+    """
+    from airfed.lab.deployment.attending import attend
+
+    from airfed.client.site import Site
+
+    if data:
+        from airfed.common.estimation.file import ChannelFile
+        from airfed.common.scenario.load import validate_keys
+
+        keys = {"data.file": data, "data.variable": variable, "data.axes": axes}
+        err.print(f"Own data: {ChannelFile.read(validate_keys(keys).data).reading}")
+    elif variable or axes:
+        raise BadInput("--variable and --axes describe a file. Name it with --data.")
+    site = Site(
+        kit=kit.resolve(),
+        files=files and files.resolve(),
+        data=data and data.resolve(),
+        variable=variable,
+        axes=axes,
+    )
+    farewell = attend(site, wait)
+    if farewell.status == "failed":
+        raise RunFailed(f"The run failed at the server: {farewell.reason}")
+    err.print("The run is complete.")

@@ -1,0 +1,58 @@
+"""`airfed server`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from airfed.lab.console import Json, Settings, err, out, print_json
+
+
+def server(
+    kit: Annotated[Path, typer.Argument(help="server.kit, from `airfed provision`.")],
+    scenario: Annotated[str, typer.Argument(help="A preset's name or a TOML file.")] = "default",
+    settings: Settings = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--out",
+            help="The run folder. A run in it is resumed.",
+            show_default="this scenario's unfinished run under runs/, or else a new one",
+        ),
+    ] = None,
+    transport: Annotated[
+        Literal["stream", "flower"],
+        typer.Option(
+            help="What carries the rounds: a gRPC stream, or Flower's own, which takes seconds.",
+            case_sensitive=False,
+        ),
+    ] = "stream",
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            help="The IP address to listen on.",
+            show_default="all, unless the kit's host is loopback",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Be the base station for clients on other machines, for one run.
+
+    Example: airfed server kits/server.kit quick
+    """
+    from airfed.common.scenario.load import load_scenario, parse_settings
+    from airfed.lab.deployment.serving import serve
+    from airfed.lab.tables import closing_tables
+
+    loaded = load_scenario(scenario, parse_settings(settings or []))
+    try:
+        target, summary = serve(
+            kit, loaded, Path(scenario).stem, folder, transport=transport, listen=listen
+        )
+    except KeyboardInterrupt:
+        err.print("Interrupted. The same command goes on from the last checkpoint.")
+        raise
+    if as_json:
+        print_json(summary)
+    else:
+        out.print(*closing_tables(summary), f"Saved in {target.path}", sep="\n", soft_wrap=False)

@@ -1,0 +1,129 @@
+"""A device of a deployment: it keeps a node at the server's service until the run has ended."""
+
+import threading
+import time
+from pathlib import Path
+
+import grpc
+import httpx
+
+from airfed.client.site import Site
+from airfed.common import stream
+from airfed.common.errors import BadInput, RunFailed
+from airfed.common.kit import Kit
+from airfed.common.stream import Farewell, Welcome, printable
+from airfed.common.version import VERSION
+from airfed.lab.console import err
+from airfed.lab.deployment.credentials import private_key
+from airfed.lab.deployment.supernode import supernode
+from airfed.lab.engines.flower import CLIENT_APP, private_home
+
+RETRY_S = 1.0
+TWIN_S = 2 * (stream.PING_S + stream.PING_TIMEOUT_S)
+"""By then the server has noticed if the other holder of the kit is this one's dead forerunner."""
+MOST_RESTARTS = 5
+STEADY_S = 120
+"""A node that has lasted this long starts the count of restarts anew."""
+AHEAD_S, BEHIND_S = 4, 295
+"""Flower refuses a node whose clock is 5 s ahead or 305 s behind."""
+
+
+def attend(site: Site, wait_s: float, client_app: str = CLIENT_APP) -> Farewell:
+    """How the run ended. Raises RunFailed once the server has been away for `wait_s`."""
+    kit = Kit.read(site.kit, "client")
+    private_key(kit, site.kit)
+    restarts, said = 0, ""
+    heard_s = free_s = time.monotonic()
+    with private_home() as home:
+        while True:
+            began_s = time.monotonic()
+            try:
+                farewell = _one_life(kit, site, client_app, home / "flower.log")
+            except grpc.RpcError as error:
+                cause = _cause(error, kit)
+                if error.code() != grpc.StatusCode.ALREADY_EXISTS:
+                    free_s = time.monotonic()
+                elif time.monotonic() - free_s > TWIN_S:
+                    raise BadInput(f"{kit.stream_address} refuses this client: {cause}") from None
+                if time.monotonic() - heard_s > wait_s:
+                    reason = f"Gave up on {kit.stream_address} after {wait_s:g} s (--wait): {cause}"
+                    raise RunFailed(reason) from None
+                if cause != said:
+                    err.print(f"Waiting for {kit.stream_address}: {(said := cause)}")
+            else:
+                heard_s, free_s, said = time.monotonic(), time.monotonic(), ""
+                if farewell is None:
+                    err.print(f"The connection to {kit.stream_address} was lost.")
+                    continue
+                reason = printable(farewell.reason)
+                if farewell.status == "refused":
+                    raise BadInput(f"{kit.stream_address} refuses user {kit.user}: {reason}")
+                if farewell.status != "retry":
+                    return Farewell(status=farewell.status, reason=reason)
+                restarts = 1 if heard_s - began_s > STEADY_S else restarts + 1
+                if restarts > MOST_RESTARTS:
+                    raise RunFailed(
+                        f"Gave up on {kit.stream_address} after {MOST_RESTARTS} restarts: {reason}"
+                    )
+                err.print(f"Restart {restarts} of {MOST_RESTARTS}: {reason}")
+            time.sleep(RETRY_S)
+
+
+def _one_life(kit: Kit, site: Site, client_app: str, log_file: Path) -> Farewell | None:
+    """None if the connection is lost. Raises grpc.RpcError if the server gives no seat."""
+    with stream.open_channel(kit) as channel:
+        attending: grpc.UnaryStreamMultiCallable[bytes, bytes]
+        attending = channel.unary_stream(stream.method(stream.ATTEND))
+        asked_s, call = time.time(), attending(VERSION.encode())
+        welcome = Welcome.model_validate_json(next(call))
+        check_clock(asked_s, time.time(), welcome.time_s, kit.host)
+        err.print(f"Connected to {kit.host} as user {kit.user}.")
+        try:
+            with supernode(site, welcome.node, client_app, log_file) as keeper:
+                threading.Thread(target=lambda: (keeper.wait(), call.cancel()), daemon=True).start()
+                return Farewell.model_validate_json(next(call))
+        except httpx.TransportError as error:
+            reason = f"{kit.fleet_address} does not answer ({error}). Check that the port is open."
+        except grpc.RpcError:
+            if not call.cancelled():
+                return None
+            last_words = " ".join(log_file.read_text(errors="replace")[-400:].split())
+            reason = f"the SuperNode stopped: {last_words}"
+    return Farewell(status="retry", reason=reason)
+
+
+def check_clock(before_s: float, after_s: float, server_s: float, host: str) -> None:
+    """The server read its clock between this machine's two readings."""
+    if (ahead := before_s - server_s) > AHEAD_S:
+        fault = f"{ahead:.0f} s ahead of"
+    elif (behind := server_s - after_s) > BEHIND_S:
+        fault = f"{behind:.0f} s behind"
+    else:
+        return
+    raise BadInput(f"This machine's clock is {fault} that of {host}. Set both by NTP.")
+
+
+def _cause(error: grpc.RpcError, kit: Kit) -> str:
+    """Why there is no seat, if waiting may help. Otherwise raises BadInput."""
+    details = printable(str(error.details()))
+    if error.code() in {grpc.StatusCode.FAILED_PRECONDITION, grpc.StatusCode.PERMISSION_DENIED}:
+        raise BadInput(f"{kit.stream_address} refuses user {kit.user}: {details}") from None
+    if error.code() == grpc.StatusCode.ALREADY_EXISTS:
+        return f"another client is connected as user {kit.user}. Give each device its own kit."
+    if "hostname verification" in details.lower():
+        raise BadInput(
+            f"The certificate of {kit.stream_address} was made for another host name. "
+            f"Provision again with --host {kit.host}."
+        ) from None
+    if "CERTIFICATE_VERIFY_FAILED" in details:
+        raise BadInput(
+            f"The certificate of {kit.stream_address} does not fit this kit. Use kits from one "
+            "`airfed provision` on both machines, and check this machine's date."
+        ) from None
+    if "resolving" in details or "lookup failed" in details:
+        return f"the host name {kit.host} is unknown here. Check DNS, or provision's --host."
+    if "refused" in details:
+        return "nothing listens there. Is `airfed server` running?"
+    return (
+        f"no answer. Check the host name, and that ports {kit.port} and {kit.stream_port} are open."
+    )

@@ -1,0 +1,57 @@
+"""What `airfed server` hands to the ServerApp, and the Grid that the ServerApp makes of it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal, Self
+
+from flwr.app import Context, RecordDict
+from flwr.serverapp import Grid
+from pydantic import BaseModel
+
+from airfed.common.kit import Kit
+from airfed.common.stream import Farewell, printable
+from airfed.server.stream.grids import DeployedGrid, StockGrid, StreamGrid
+from airfed.server.stream.lobby import Lobby
+
+Transport = Literal["stream", "flower"]
+
+
+class Station(BaseModel):
+    """It stays in a file on the server: Flower shows the run config to every node."""
+
+    kit: Path
+    listen: str
+    transport: Transport
+    events: Path
+    """The log of who came and went."""
+    nodes: list[int] = []
+    """By user, once their keys are registered."""
+
+    @classmethod
+    def of(cls, context: Context) -> Self | None:
+        """None outside a deployment."""
+        name = context.run_config.get("station")
+        return cls.model_validate_json(Path(str(name)).read_bytes()) if name else None
+
+    @contextmanager
+    def open(self, flower: Grid, briefing: RecordDict) -> Iterator[DeployedGrid]:
+        """The Grid for one run. At the end, the clients are told how the block ended."""
+        events = logging.FileHandler(self.events, encoding="utf-8")
+        events.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        logging.getLogger("airfed").addHandler(events)
+        logging.getLogger("airfed").setLevel(logging.INFO)
+        lobby, farewell = Lobby(Kit.read(self.kit, "server"), self.listen, self.nodes), None
+        try:
+            with ExitStack() as stack:
+                grid = (StreamGrid if self.transport == "stream" else StockGrid)(flower, lobby)
+                if isinstance(grid, StreamGrid):
+                    stack.enter_context(grid.inviting(briefing))
+                yield grid
+            farewell = Farewell(status="completed")
+        except Exception as error:
+            farewell = Farewell(status="failed", reason=printable(str(error)))
+            raise
+        finally:
+            lobby.close(farewell)
