@@ -16,8 +16,8 @@ from airfed.client.mods import downlink_mod, uplink_mod
 from airfed.client.setup import scenario_of, user_of
 from airfed.client.site import site_of
 from airfed.client.stream import answer_stream
-from airfed.common.arrays import Arrays
 from airfed.common import messages
+from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput
 from airfed.common.messages import Greeting, Setup, read, records, to_record
 from airfed.common.version import VERSION

@@ -6,10 +6,10 @@ from functools import lru_cache
 from flwr.app import Context
 
 from airfed.client.site import Site, site_of
-from airfed.common.scenario.load import validate_keys
-from airfed.common.scenario.schema import flatten
 from airfed.common.messages import Setup, read
 from airfed.common.scenario import Scenario
+from airfed.common.scenario.load import validate_keys
+from airfed.common.scenario.schema import flatten
 
 
 def user_of(context: Context) -> int:

@@ -1,7 +1,6 @@
 """What the operator of a deployed device has settled, and the server's scenario cannot change."""
 
 import importlib.util
-import re
 import sys
 from functools import cache
 from pathlib import Path
@@ -13,8 +12,8 @@ from pydantic import BaseModel, ConfigDict
 from airfed.common.errors import BadInput
 from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, TEXT_KEYS
 
-PLUGIN = re.compile(r"\s*([^\s:.]*)[^:]*:(.*)", re.DOTALL)
-"""Whatever could be read as `module:name`; the groups are the top package and the name."""
+SERVER_KEYS = ("strategy", "allocation.", "radio.")
+"""A device never loads the plug-ins that these keys name."""
 
 
 class Site(BaseModel):
@@ -30,10 +29,11 @@ class Site(BaseModel):
 
     def adapt(self, keys: dict[str, Any]) -> dict[str, Any]:
         """The server's scenario, by dotted key, as this device runs it."""
-        for name in keys.keys() - TEXT_KEYS:
-            if isinstance(keys[name], str) and (plugin := PLUGIN.match(keys[name])):
-                self._admit_plugin(name, keys[name], *plugin.groups())
         keys = dict(keys)
+        for name in keys.keys() - TEXT_KEYS:
+            if isinstance(value := keys[name], str) and ":" in value:
+                idle = name.startswith(SERVER_KEYS)
+                keys[name] = value.replace(":", " ") if idle else self._plugin(name, value)
         if self.data:
             if keys["task"] != "estimation":
                 raise BadInput(f"--data holds channels, but the run's task is {keys['task']}.")
@@ -49,27 +49,34 @@ class Site(BaseModel):
             keys |= {"data.variable": self.variable, "data.axes": self.axes}
         return keys
 
+    def _offers(self, path: Path) -> bool:
+        inside = self.files and ".." not in path.parts and path.is_relative_to(self.files)
+        return bool(inside) and path.exists()
+
     def _locate(self, name: str, path: Path) -> Path:
         """A path of the server's: the same if it lies in `files`, or else its last part there."""
-        if self.files:
-            for place in (path, self.files / path.name):
-                if ".." not in place.parts and place.is_relative_to(self.files) and place.exists():
-                    return place
+        for place in (path, self.files / path.name) if self.files else ():
+            if self._offers(place):
+                return place
         raise BadInput(
             f"{name} is {path.name}, which this device does not offer. "
             "Put it in a folder, and start the client with --files FOLDER."
         )
 
-    def _admit_plugin(self, name: str, value: str, package: str, attribute: str) -> None:
-        if self.files and package.isidentifier() and attribute.isidentifier():
-            if str(self.files) not in sys.path:
-                sys.path.append(str(self.files))
-            spec = importlib.util.find_spec(package)
+    def _plugin(self, name: str, value: str) -> str:
+        """`[folder/]module:name` without the folder, once importing it is sure to stay in `files`."""
+        where, _, part = value.rpartition(":")
+        theirs, _, module = where.removesuffix(".py").rpartition("/")
+        folder = Path(theirs) if self._offers(Path(theirs)) else self.files
+        if folder and all(word.isidentifier() for word in (*module.split("."), part)):
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
+            spec = importlib.util.find_spec(module.partition(".")[0])
             places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-            if places and all(Path(place).parent == self.files for place in places):
-                return
+            if places and all(Path(place).parent == folder for place in places):
+                return f"{module}:{part}"
         raise BadInput(
-            f"{name} is the plug-in {value}, which this device does not offer. "
+            f"{name} is the plug-in {module}:{part}, which this device does not offer. "
             "Put its module in a folder, and start the client with --files FOLDER."
         )
 

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 from flwr.app import ArrayRecord, Error, Message, MetricRecord, RecordDict
+from pydantic import TypeAdapter
 
 from airfed.common import messages
 from airfed.common.arrays import Arrays
 from airfed.common.link import Signal
 from airfed.common.link.encoders import Encoder
 from airfed.common.messages import Update, read
-from airfed.common.tasks.base import Description, Sums
 from airfed.common.stream import printable
-from pydantic import TypeAdapter
-from dataclasses import replace
+from airfed.common.tasks.base import Description, Sums
 
 Content = TypeVar("Content")
 MALFORMED = 104

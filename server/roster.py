@@ -12,9 +12,9 @@ from airfed.common import messages
 from airfed.common.errors import BadInput, RunFailed
 from airfed.common.messages import Greeting, Setup, read, records
 from airfed.common.scenario import Scenario
+from airfed.common.stream import Farewell, printable
 from airfed.common.tasks.base import Description
 from airfed.common.version import VERSION
-from airfed.common.stream import Farewell, printable
 from airfed.server.replies import read_description
 from airfed.server.stream.grids import DeployedGrid
 
@@ -58,7 +58,9 @@ class Roster:
                 raise BadInput(f"A device cannot join: {min(self._refusals.values())}")
             time.sleep(POLL_S * (len(self.members) < users))
         if len(self.members) < faults.quorum * users:
-            reason = f"Users {self._absent()} did not join within {faults.join_s:g} s (faults.join_s)."
+            reason = (
+                f"Users {self._absent()} did not join within {faults.join_s:g} s (faults.join_s)."
+            )
             if isinstance(grid, DeployedGrid):
                 reason += (
                     f" Check that their clients run, with kits made together with the server's, "

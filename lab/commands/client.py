@@ -35,9 +35,8 @@ def client(
 
     Example: airfed client user-3.kit --data channels.mat
     """
-    from airfed.lab.deployment.attending import attend
-
     from airfed.client.site import Site
+    from airfed.lab.deployment.attending import attend
 
     if data:
         from airfed.common.estimation.file import ChannelFile

@@ -2,7 +2,9 @@
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
+from subprocess import Popen
 
 import grpc
 import httpx
@@ -78,17 +80,24 @@ def _one_life(kit: Kit, site: Site, client_app: str, log_file: Path) -> Farewell
         welcome = Welcome.model_validate_json(next(call))
         check_clock(asked_s, time.time(), welcome.time_s, kit.host)
         err.print(f"Connected to {kit.host} as user {kit.user}.")
+        stopped = threading.Event()
+
+        def watch(keeper: Popen[bytes]) -> None:
+            keeper.wait()
+            stopped.set()
+            call.cancel()
+
         try:
             with supernode(site, welcome.node, client_app, log_file) as keeper:
-                threading.Thread(target=lambda: (keeper.wait(), call.cancel()), daemon=True).start()
-                return Farewell.model_validate_json(next(call))
-        except httpx.TransportError as error:
-            reason = f"{kit.fleet_address} does not answer ({error}). Check that the port is open."
-        except grpc.RpcError:
-            if not call.cancelled():
-                return None
+                threading.Thread(target=watch, args=(keeper,), daemon=True).start()
+                with suppress(grpc.RpcError):
+                    return Farewell.model_validate_json(next(call))
+                if not stopped.is_set():
+                    return None
             last_words = " ".join(log_file.read_text(errors="replace")[-400:].split())
             reason = f"the SuperNode stopped: {last_words}"
+        except httpx.TransportError as error:
+            reason = f"{kit.fleet_address} does not answer ({error}). Check that the port is open."
     return Farewell(status="retry", reason=reason)
 
 

@@ -18,7 +18,9 @@ from airfed.common.kit import Kit
 SERVER_KIT = "server.kit"
 PORT = 9092
 LIFETIME = timedelta(days=3650)
-HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*")
+HOST_NAME = re.compile(
+    r"(?=.{1,253}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
+)
 
 
 def user_kit(user: int) -> str:

@@ -74,9 +74,7 @@ class Gateway:
                     body += chunk
                     if len(body) > LARGEST_BODY:
                         return Response(status_code=413)
-            reply = await self._superlink.post(
-                path.decode(), content=bytes(body), headers=headers
-            )
+            reply = await self._superlink.post(path.decode(), content=bytes(body), headers=headers)
         except (ClientDisconnect, TimeoutError, httpx.TransportError):
             return Response(status_code=503)
         return Response(reply.content, reply.status_code, None, reply.headers.get("content-type"))

@@ -126,9 +126,10 @@ class StreamGrid(DeployedGrid):
                 if seat not in invited and seat.node in known:
                     content = RecordDict({**briefing, **records(Invitation(seat.token))})
                     message = Message(content, seat.node, INVITE, ttl=INVITATION_TTL_S)
-                    invited |= {seat: (one, message) for one in self.flower.push_messages([message])}
+                    (message_id,) = self.flower.push_messages([message])
+                    invited[seat] = message_id, message
                 elif seat.node in online and (reply := _pull(self.flower, *invited[seat])):
-                    cause = printable(reply.error.reason) if reply.has_error() else "it ended"
+                    cause = printable(str(reply.error.reason)) if reply.has_error() else "it ended"
                     reason = f"its ClientApp did not reach {self.lobby.address}: {cause}"
                     self.lobby.dismiss(seat, Farewell(status="retry", reason=reason))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from queue import SimpleQueue
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import grpc
 
@@ -138,8 +138,8 @@ class Lobby:
 
     def _user(self, context: grpc.ServicerContext) -> int:
         """From the certificate, which TLS has checked against the deployment's authority."""
-        name = b"".join(context.auth_context().get("x509_common_name", [])).decode()
-        if not (number := name.removeprefix("user-")).isdecimal():
+        (name,) = cast(list[bytes], context.auth_context()["x509_common_name"])
+        if not (number := name.decode().removeprefix("user-")).isdecimal():
             context.abort(grpc.StatusCode.PERMISSION_DENIED, "the kit is not a user's.")
         if int(number) >= len(self.nodes):
             context.abort(
