@@ -66,6 +66,11 @@ def statistics(message: Message, context: Context) -> Message:
     return _share(lambda: devices_of(context).data(context).statistics(), message, context)
 
 
+@app.query("prior")
+def prior(message: Message, context: Context) -> Message:
+    return _share(lambda: devices_of(context).prior(context), message, context)
+
+
 def _share(compute: Callable[[], Arrays], message: Message, context: Context) -> Message:
     """A covariance reveals the span of its samples, so none is made of a device's own file."""
     site = site_of(context)
@@ -74,5 +79,6 @@ def _share(compute: Callable[[], Arrays], message: Message, context: Context) ->
 
 
 app.train(mods=[downlink_mod, uplink_mod])(learning.train)
+app.train("report", mods=[downlink_mod])(learning.report)
 app.evaluate(mods=[downlink_mod])(learning.validate)
 app.evaluate("test", mods=[downlink_mod])(learning.test)

@@ -64,7 +64,7 @@ class Site(BaseModel):
         )
 
     def _plugin(self, name: str, value: str) -> str:
-        """`[folder/]module:name` without the folder, once importing it is sure to stay in `files`."""
+        """`module:name` out of `[folder/]module:name`, if its import stays in `files`."""
         where, _, part = value.rpartition(":")
         theirs, _, module = where.removesuffix(".py").rpartition("/")
         folder = Path(theirs) if self._offers(Path(theirs)) else self.files

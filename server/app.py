@@ -10,6 +10,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from airfed.common.scenario import load_scenario
 from airfed.common.threads import one_thread
+from airfed.server.roster import briefing
 from airfed.server.run_folder import RunFolder
 from airfed.server.stream.station import Station
 from airfed.server.training import Training
@@ -29,7 +30,7 @@ def main(grid: Grid, context: Context) -> None:
         if not (station := Station.of(context)):
             training.run(grid, folder)
             return
-        with station.open(grid, training.strategy.roster.briefing()) as deployed:
+        with station.lobby() as lobby, station.grid(grid, lobby, briefing(scenario)) as deployed:
             try:
                 training.run(deployed, folder)
             except Exception as error:

@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 POLL_S = 0.1
 
 
+def briefing(scenario: Scenario) -> RecordDict:
+    return records(Setup(scenario.model_dump_json(), VERSION))
+
+
 @dataclass
 class Member:
     node: int
@@ -41,9 +45,6 @@ class Roster:
         self._ignored: set[int] = set()
         """Nodes that are spare or refused. Each gets another chance if it leaves and returns."""
         self._refusals: dict[int, str] = {}
-
-    def briefing(self) -> RecordDict:
-        return records(Setup(self._scenario.model_dump_json(), VERSION))
 
     def wait_for_all(self, grid: Grid) -> None:
         """Wait up to `faults.join_s`. After that a quorum is enough."""
@@ -75,7 +76,9 @@ class Roster:
         self._ignored &= nodes
         known = {member.node for member in self.members.values()}
         if strangers := nodes - known - self._ignored:
-            asked = [Message(self.briefing(), node, messages.JOIN) for node in sorted(strangers)]
+            asked = [
+                Message(briefing(self._scenario), node, messages.JOIN) for node in sorted(strangers)
+            ]
             for reply in grid.send_and_receive(asked, timeout=timeout):
                 self._consider(reply, grid)
         if self.members.keys() != before:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, Self
 
@@ -36,22 +36,26 @@ class Station(BaseModel):
         return cls.model_validate_json(Path(str(name)).read_bytes()) if name else None
 
     @contextmanager
-    def open(self, flower: Grid, briefing: RecordDict) -> Iterator[DeployedGrid]:
-        """The Grid for one run. At the end, the clients are told how the block ended."""
+    def lobby(self) -> Iterator[Lobby]:
+        """Open for one run. At the end, the clients are told how the block ended."""
         events = logging.FileHandler(self.events, encoding="utf-8")
         events.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
         logging.getLogger("airfed").addHandler(events)
         logging.getLogger("airfed").setLevel(logging.INFO)
         lobby, farewell = Lobby(Kit.read(self.kit, "server"), self.listen, self.nodes), None
         try:
-            with ExitStack() as stack:
-                grid = (StreamGrid if self.transport == "stream" else StockGrid)(flower, lobby)
-                if isinstance(grid, StreamGrid):
-                    stack.enter_context(grid.inviting(briefing))
-                yield grid
+            yield lobby
             farewell = Farewell(status="completed")
         except Exception as error:
             farewell = Farewell(status="failed", reason=printable(str(error)))
             raise
         finally:
             lobby.close(farewell)
+
+    @contextmanager
+    def grid(self, flower: Grid, lobby: Lobby, briefing: RecordDict) -> Iterator[DeployedGrid]:
+        if self.transport == "flower":
+            yield StockGrid(flower, lobby)
+            return
+        with (grid := StreamGrid(flower, lobby)).inviting(briefing):
+            yield grid
