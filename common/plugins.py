@@ -4,7 +4,9 @@ A module that lies beside the scenario is written `/its/folder/module:name` once
 loaded, so that every process, and a later resume, finds it again.
 """
 
+import hashlib
 import importlib
+import secrets
 import sys
 import traceback
 from contextlib import suppress
@@ -23,11 +25,21 @@ def is_plugin(value: object) -> bool:
     return isinstance(value, str) and ":" in value
 
 
+def in_main(plugin: str) -> bool:
+    """Whether it is defined in a notebook or a script, which no other process can import."""
+    return plugin.startswith("__main__:")
+
+
 def anchor(plugin: str, folder: Path) -> str:
     """`plugin` with its folder, if it is in `folder`; as it is otherwise."""
     where, _, name = plugin.strip().rpartition(":")
     anchored = f"{folder.resolve() / Path(where.removesuffix('.py')).expanduser()}:{name}"
     return anchored if source_file(anchored) else plugin
+
+
+def without_folder(plugin: str) -> str:
+    """As `module:name`, which is looked for on Python's path alone."""
+    return ":".join(_parts(plugin)[1:])
 
 
 def source_file(plugin: str) -> Path | None:
@@ -69,6 +81,16 @@ def load(key: str, plugin: str) -> Any:
     if not callable(part):
         raise BadInput(f"{where}: it should be a class or a function, not {type(part).__name__}.")
     return part
+
+
+def fingerprint(plugin: str) -> str:
+    """Changes when the plug-in's module does. The module is not imported."""
+    if in_main(plugin):
+        # A notebook's parts have no file to compare, so they are never taken to be unchanged.
+        return secrets.token_hex()
+    files = (source_file(f"{folder or '.'}/{plugin}") for folder in sys.path)
+    file = source_file(plugin) or next(filter(None, files), None)
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file else ""
 
 
 def forget() -> None:

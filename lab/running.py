@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 from rich.console import Console
 
 from airfed.common.errors import BadInput, Diverged, RunFailed, suggestion
+from airfed.common.plugins import in_main
 from airfed.common.radio.file import describe_uplink
 from airfed.common.scenario import Scenario, load_scenario
 from airfed.common.scenario.load import plugins_of
@@ -80,8 +81,8 @@ def run_for_user(
 
 
 def is_interactive(scenario: Scenario) -> bool:
-    """Whether it names a part from a notebook or a script, which no other process can import."""
-    return any(plugin.startswith("__main__:") for plugin in plugins_of(scenario.flat()).values())
+    """Whether only this process can run it."""
+    return any(map(in_main, plugins_of(scenario.flat()).values()))
 
 
 def outcome(folder: RunFolder) -> dict[str, Any]:

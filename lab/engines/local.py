@@ -38,7 +38,9 @@ class LocalGrid(DirectGrid):
                 one for worker in self._workers for one in unpack(worker.recv_bytes())
             ]
         except (EOFError, ConnectionError):
-            raise RunFailed("A worker process died; the machine may be out of memory.") from None
+            raise RunFailed(
+                "A worker process died: of the error that it printed, or else for lack of memory."
+            ) from None
 
 
 def run_local(run_config: UserConfig, users: int, workers: list[Connection]) -> None:

@@ -1,0 +1,63 @@
+"""`airfed sweep`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from airfed.common.errors import RunFailed
+from airfed.lab.console import Json, Settings, err, out, print_json
+
+Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time.", show_default="cores")]
+Ray = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Run on this Ray cluster, not here.")
+]
+
+
+def sweep(
+    source: Annotated[str, typer.Argument(help="A sweep file, a scenario file or a preset.")],
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B,...", help="A key and its values. May be repeated."),
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Repeat with the seeds 0 to N - 1.")] = None,
+    settings: Settings = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--out", help="The sweep's folder.", show_default="runs/sweep-NAME"),
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Apply the file's [full] table.")] = False,
+    workers: Workers = None,
+    ray: Ray = None,
+    as_json: Json = False,
+) -> None:
+    """Run every combination of some keys' values, and plot the results.
+
+    The same command again goes on where it stopped.
+
+    Example: airfed sweep quick --vary radio.power_dbm=0,10,20 --seeds 3
+    """
+    from airfed.common.scenario.load import parse_settings
+    from airfed.lab.sweeps.definition import load_definition, parse_axes
+    from airfed.lab.sweeps.pools import choose_pool
+    from airfed.lab.sweeps.study import default_folder, run_sweep
+    from airfed.lab.tables import table
+
+    axes, keys = parse_axes(vary or []), parse_settings(settings or [])
+    definition = load_definition(source, vary=axes, seeds=seeds, settings=keys, full=full)
+    study = run_sweep(definition, folder or default_folder(source), choose_pool(workers, ray), err)
+    if as_json:
+        print_json({"out": str(study.path), "results": study.rows})
+    elif len(study.failures) < len(study.rows):
+        plot = study.plots()[0]
+        means = table("", str(plot.panel.x_label), str(plot.panel.y_label), "95 % interval")
+        for curve in plot.curves:
+            for mean in curve.means[-1 if plot.panel.x == "round" else 0 :]:
+                reach = "" if mean.high is None else f"± {mean.high - mean.mean:.2g}"
+                means.add_row(curve.name, str(mean.x), f"{mean.mean:.4g}", reach)
+        out.print(means, f"See results.csv and plot.png in {study.path}", soft_wrap=False)
+    if failures := study.failures:
+        raise RunFailed(
+            f"{len(failures)} of {len(study.rows)} points did not complete; results.csv has each "
+            f"cause. The first: {failures[0]['error']}"
+        )

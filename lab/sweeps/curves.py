@@ -1,0 +1,142 @@
+"""What a panel shows: means over the seeds, with their 95 % confidence intervals."""
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from scipy.special import stdtrit
+
+from airfed.common.errors import BadInput, suggestion
+from airfed.common.labels import label
+from airfed.lab.sweeps.definition import Panel
+from airfed.lab.sweeps.tables import Row, Tables, columns_of
+
+
+@dataclass(frozen=True)
+class Mean:
+    """Of one value of x."""
+
+    x: Any
+    mean: float
+    low: float | None = None
+    high: float | None = None
+    runs: int | None = None
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One line."""
+
+    name: str
+    means: list[Mean]
+    key: tuple[Any, ...] = ()
+    """Its values on the axes that tell the lines apart; empty for a reference."""
+    note: str = ""
+    """On runs that did not complete, which no mean includes."""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A panel whose defaults are settled, and its lines."""
+
+    panel: Panel
+    curves: list[Curve]
+
+    def rows(self) -> list[Row]:
+        about = {"panel": self.panel.title, "x_name": self.panel.x_label}
+        about["y_name"] = self.panel.y_label
+        return [
+            about | {"curve": curve.name, **vars(mean), "note": curve.note}
+            for curve in self.curves
+            for mean in curve.means
+        ]
+
+
+def mean_of(x: Any, values: Sequence[float]) -> Mean:
+    """With Student's interval, where there are two values or more."""
+    mean, count = statistics.fmean(values), len(values)
+    if count < 2:
+        return Mean(x, mean, runs=1)
+    reach = float(stdtrit(count - 1, 0.975)) * statistics.stdev(values) / count**0.5
+    return Mean(x, mean, mean - reach, mean + reach, count)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def plot_of(panel: Panel, tables: Tables, axes: Sequence[str]) -> Plot:
+    """By default, the score against the first axis of numbers, or else against rounds."""
+    results = [row for row in tables["results"] if _is_shown(row, panel)]
+    numeric = [axis for axis in axes if all(is_number(row[axis]) for row in results)]
+    x = panel.x or next(iter(numeric), "round")
+    score = next(name for name in columns_of(tables["curves"]) if name.startswith("validation_"))
+    y = panel.y or [score if x == "round" else score.removeprefix("validation_")]
+    rows = [row for row in _table_with([x, *y], tables) if _is_shown(row, panel)]
+    apart = [axis for axis in axes if axis != x and len({row[axis] for row in results}) > 1]
+
+    def key_of(row: Row) -> tuple[Any, ...]:
+        return tuple(row[axis] for axis in apart)
+
+    groups: dict[tuple[Any, ...], list[Row]] = {key_of(row): [] for row in results}
+    for row in rows:
+        groups[key_of(row)].append(row)
+    curves = []
+    for key, group in groups.items():
+        names = [_name(axis, value) for axis, value in zip(apart, key, strict=True)]
+        note = _note([row for row in results if key_of(row) == key])
+        for column in y:
+            several = (column,) * (len(y) > 1)
+            name = ", ".join([*names, *map(label, several)])
+            curves.append(Curve(name, _means(group, x, column), key + several or ("",), note))
+    for name, column in panel.references.items():
+        _table_with([x, column], tables)
+        found = (_means(group, x, column) for group in groups.values())
+        curves.append(Curve(name, next(filter(None, found), [])))
+    labels = {"x_label": panel.x_label or label(x), "y_label": panel.y_label or label(y[0])}
+    return Plot(panel.model_copy(update={"x": x, "y": y, **labels}), curves)
+
+
+def _is_shown(row: Row, panel: Panel) -> bool:
+    return all(row.get(axis) in values for axis, values in panel.only.items())
+
+
+def _table_with(names: list[str], tables: Tables) -> list[Row]:
+    columns = {table: columns_of(rows) for table, rows in tables.items()}
+    for table, known in columns.items():
+        if set(names) <= set(known):
+            return tables[table]
+    everything = {name for known in columns.values() for name in known}
+    absent = next((name for name in names if name not in everything), None)
+    hint = suggestion(absent, everything) if absent else "They are in different tables."
+    raise BadInput(f"No table of the sweep has {' and '.join(names)} to plot. {hint}")
+
+
+def _means(rows: list[Row], x: str, y: str) -> list[Mean]:
+    """Seeds are matched by round where x is a measured quantity, which differs between them."""
+    matched: dict[Any, list[Row]] = defaultdict(list)
+    for row in rows:
+        if is_number(row.get(y)) and row.get(x) is not None:
+            matched[row.get("round", row[x])].append(row)
+    means = []
+    for group in matched.values():
+        places = [row[x] for row in group]
+        place = places[0] if len(set(places)) == 1 else statistics.fmean(places)
+        means.append(mean_of(place, [row[y] for row in group]))
+    return sorted(means, key=lambda one: one.x) if all(is_number(m.x) for m in means) else means
+
+
+def _name(axis: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    quantity, _, unit = label(axis).partition(", ")
+    return f"{quantity} {value} {unit}".strip()
+
+
+def _note(results: list[Row]) -> str:
+    endings = Counter(row["status"] for row in results if row["status"] != "completed")
+    share = f"{{}} of {len(results)} " * (len(results) > 1)
+    return ", ".join(share.format(count) + status for status, count in endings.items())

@@ -1,0 +1,115 @@
+"""Where a sweep's runs take place: in this process, on this machine's cores, or on Ray."""
+
+import json
+import logging
+import os
+import socket
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
+from urllib.parse import urlsplit
+
+from airfed.common.errors import BadInput
+from airfed.common.scenario import Scenario
+from airfed.common.version import VERSION
+from airfed.lab.engines.processes import usable_cores, worker_process
+from airfed.lab.running import is_interactive
+from airfed.lab.sweeps.worker import Ending, run_point
+from airfed.server.run_folder import RunFolder
+
+Jobs: TypeAlias = Mapping[Path, Scenario]
+Endings: TypeAlias = Generator[tuple[Path, Ending]]
+Pool: TypeAlias = Callable[[Jobs], Endings]
+"""Yields each run folder as its run ends. Closing it stops the rest."""
+
+CONNECT_S = 10
+DIED = "failed", "Its process died; the machine may be out of memory. Try fewer --workers."
+
+
+def choose_pool(workers: int | None = None, ray: str | None = None) -> Pool:
+    if ray is None:
+        return partial(on_cores, workers=workers or usable_cores())
+    _check_address(ray)
+    return partial(on_ray, address=ray)
+
+
+def in_process(jobs: Jobs) -> Endings:
+    for path, scenario in jobs.items():
+        yield path, run_point(scenario, path)
+
+
+def on_cores(jobs: Jobs, workers: int) -> Endings:
+    """A worker serves many runs, since starting one costs seconds. One that dies is replaced."""
+    waiting = deque(path for path in jobs if not is_interactive(jobs[path]))
+    own = {path: jobs[path] for path in jobs if is_interactive(jobs[path])}
+    idle: list[Connection] = []
+    busy: dict[Any, Path] = {}
+    with ExitStack() as processes:
+        while waiting or busy:
+            while waiting and len(busy) < workers:
+                path = waiting.popleft()
+                start = worker_process("airfed.lab.sweeps.worker")
+                worker = idle.pop() if idle else processes.enter_context(start)
+                worker.send_bytes(json.dumps([jobs[path].model_dump_json(), str(path)]).encode())
+                busy[worker] = path
+            ready: Any
+            for ready in wait(list(busy)):
+                try:
+                    status, error = json.loads(ready.recv_bytes())
+                    idle.append(ready)
+                except (EOFError, ConnectionError):
+                    status, error = DIED
+                yield busy.pop(ready), (status, error)
+    yield from in_process(own)
+
+
+def on_ray(jobs: Jobs, address: str) -> Endings:
+    """Each run is a task that brings its files back, so the nodes need share no disk."""
+    if any(map(is_interactive, jobs.values())):
+        raise BadInput("A plug-in from __main__ cannot run on Ray. Put it in a file.")
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    with ExitStack() as connection:
+        connection.callback(ray.shutdown)
+        task = ray.remote(_run_on_node)
+        going = {task.remote(jobs[path].model_dump_json(), VERSION): path for path in jobs}
+        while going:
+            done = ray.wait(list(going))[0][0]
+            folder = RunFolder(going.pop(done))
+            try:
+                ending, files = ray.get(done)
+            except ray.exceptions.RayError as error:
+                ending, files = ("failed", f"Ray: {str(error).strip().splitlines()[-1]}"), {}
+            folder.path.mkdir(parents=True, exist_ok=True)
+            # The summary comes last, because it is what marks a run as ended.
+            for name in sorted(files, key=lambda name: name == folder.summary_file.name):
+                folder.write(folder.path / Path(name).name, files[name])
+            yield folder.path, ending
+
+
+def _run_on_node(scenario: str, version: str) -> tuple[Ending, dict[str, bytes]]:
+    if version != VERSION:
+        return ("refused", f"The node runs airfed {VERSION}, not {version}. Match them."), {}
+    with TemporaryDirectory() as name:
+        ending = run_point(Scenario.model_validate_json(scenario), Path(name))
+        return ending, {file.name: file.read_bytes() for file in Path(name).glob("[!.]*")}
+
+
+def _check_address(address: str) -> None:
+    """Given "local", Ray would start a cluster that is open to all; given a dead one, wait long."""
+    try:
+        parts = urlsplit(address if address.startswith("ray://") else f"//{address}")
+        if not parts.hostname or not parts.port:
+            raise ValueError("it has no port")
+        socket.create_connection((parts.hostname, parts.port), CONNECT_S).close()
+    except (ValueError, OSError) as error:
+        raise BadInput(
+            f"--ray {address}: {error}. Give the HOST:PORT of a running cluster's head."
+        ) from None

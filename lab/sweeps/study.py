@@ -1,0 +1,144 @@
+"""Running a definition's points, and saving what comes of them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+from rich.console import Console
+
+from airfed.common.errors import BadInput
+from airfed.lab.sweeps.curves import Plot, plot_of
+from airfed.lab.sweeps.definition import Definition, Panel
+from airfed.lab.sweeps.points import Point, points_of
+from airfed.lab.sweeps.pools import Pool
+from airfed.lab.sweeps.tables import Row, Tables, as_csv, rows_of
+from airfed.lab.sweeps.worker import Ending
+from airfed.server.run_folder import RUNS, RunFolder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FINAL = {"completed", "diverged"}
+"""A run that ended so would end so again. Any other is tried anew."""
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """A sweep that has been run."""
+
+    definition: Definition
+    path: Path
+    tables: Tables
+    """Lists of rows, by the names of their CSV files."""
+
+    @property
+    def rows(self) -> list[Row]:
+        """One for each point. `pandas.DataFrame(study.rows)` takes them as they are."""
+        return self.tables["results"]
+
+    @property
+    def failures(self) -> list[Row]:
+        return [row for row in self.rows if row["status"] != "completed"]
+
+    def plots(self, panels: Sequence[Panel] = ()) -> list[Plot]:
+        panels = panels or self.definition.plot or [Panel()]
+        return [plot_of(panel, self.tables, list(self.definition.vary)) for panel in panels]
+
+    def plot(self, **panel: Any) -> "Figure":
+        """The definition's figure, or one of `x`, `y` and the other entries of a `[[plot]]`."""
+        from airfed.lab.sweeps.drawing import draw
+
+        return draw(self.plots([Panel(**panel)] if panel else []))
+
+    def _repr_png_(self) -> bytes:
+        from airfed.lab.sweeps.drawing import image
+
+        return image(self.plot(), "png", dpi=100)
+
+    def __repr__(self) -> str:
+        return f"<Study of {len(self.rows)} points, {len(self.failures)} failed, in {self.path}>"
+
+
+def run_sweep(definition: Definition, out: Path, pool: Pool, console: Console) -> Study:
+    """Run what `out` does not hold yet, and write the tables and the plot there."""
+    points = points_of(definition)
+    with claimed(out):
+        study = run_points(definition, points, out, pool, console)
+        for name, rows in study.tables.items():
+            RunFolder(out).write(out / f"{name}.csv", as_csv(rows))
+        if len(study.failures) < len(points):
+            save_figure(study.plots(), out / "plot")
+    return study
+
+
+def default_folder(source: str | Path) -> Path:
+    """The same each time, so that the same command goes on where it stopped."""
+    return RUNS / f"sweep-{Path(source).stem}"
+
+
+@contextmanager
+def claimed(out: Path) -> Iterator[None]:
+    """Hold a folder whose files may be written again: a new one, or that of an earlier sweep."""
+    mark = out / ".sweep"
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if not mark.exists() and any(out.iterdir()):
+            raise BadInput(f"{out} holds other files than a sweep's. Choose another --out.")
+        mark.touch()
+        lock = FileLock(out / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise BadInput(f"{out} is in use by a sweep that is still going.") from None
+    except OSError as error:
+        raise BadInput(f"{out} cannot be a sweep's folder: {error.strerror}.") from None
+    with lock:
+        yield
+
+
+def run_points(
+    definition: Definition, points: list[Point], out: Path, pool: Pool, console: Console
+) -> Study:
+    runs = out.resolve() / "runs"
+    distinct = {runs / point.run: point for point in points if point.scenario}
+    endings = {path: ending for path in distinct if (ending := _final_ending(path))}
+    jobs = {
+        path: point.scenario
+        for path, point in distinct.items()
+        if point.scenario and path not in endings
+    }
+    console.print(f"{len(distinct)} runs, of which {len(endings)} are done. Writing to {out}")
+    if jobs:
+        with closing(pool(jobs)) as ended:
+            for path, (status, error) in ended:
+                endings[path] = status, error
+                count = f"{len(endings)} of {len(distinct)}"
+                console.print(f"{count} {status}: {distinct[path]}. {error}".strip())
+
+    tables: Tables = defaultdict(list)
+    for point in points:
+        ending = endings.get(runs / point.run, ("refused", point.refusal))
+        record = RunFolder(runs / point.run).record() if ending[0] in FINAL else None
+        for name, row in rows_of(point, ending, record):
+            tables[name].append(row)
+    return Study(definition, out, dict(tables))
+
+
+def save_figure(plots: Sequence[Plot], stem: Path, caption: str = "") -> None:
+    """As PNG and PDF, and its numbers as CSV."""
+    from airfed.lab.sweeps.drawing import draw, image
+
+    figure = draw(plots, caption)
+    files = {kind: image(figure, kind) for kind in ("png", "pdf")}
+    files["csv"] = as_csv([row for plot in plots for row in plot.rows()])
+    for kind, content in files.items():
+        RunFolder(stem.parent).write(stem.with_suffix(f".{kind}"), content)
+
+
+def _final_ending(path: Path) -> Ending | None:
+    summary = RunFolder(path).summary()
+    if summary and summary["status"] in FINAL:
+        return summary["status"], summary.get("error", "")
+    return None

@@ -1,0 +1,59 @@
+"""Runs a sweep's points, one after another. As a process, it ends the moment its owner does."""
+
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+from typing import NoReturn
+
+from airfed.common.errors import BadInput, Diverged, RunFailed
+from airfed.common.scenario import Scenario
+from airfed.lab.running import check, execute
+from airfed.server.run_folder import RunFolder
+
+Ending = tuple[str, str]
+"""A run's status, and its error if it has one."""
+
+
+def run_point(scenario: Scenario, path: Path) -> Ending:
+    """Start the run or go on with it. Whatever goes wrong is its ending, not the sweep's."""
+    folder = RunFolder(path)
+    try:
+        check(scenario)
+        execute(scenario, folder, resume=folder.scenario_file.exists(), workers=1)
+    except BadInput as error:
+        return "refused", str(error)
+    except RunFailed as error:
+        return "diverged" if isinstance(error, Diverged) else "failed", str(error)
+    except Exception as error:  # A plug-in may raise anything.
+        traceback.print_exc()
+        return "failed", f"{type(error).__name__}: {error}"
+    return "completed", ""
+
+
+def serve(connection: Connection) -> NoReturn:
+    jobs: SimpleQueue[bytes] = SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(connection.recv_bytes())
+        finally:
+            # An orphan would hold its run folder against the sweep that is started again.
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while True:
+        scenario, path = json.loads(jobs.get())
+        ending = run_point(Scenario.model_validate_json(scenario), Path(path))
+        connection.send_bytes(json.dumps(ending).encode())
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    serve(Connection(int(sys.argv[1])))
