@@ -14,7 +14,7 @@ from airfed.common.version import VERSION
 
 
 def no_description(context: Context) -> Description:
-    return Description(shape=[], samples=1, digest="", origin="the app's own data")
+    return Description(shape=[1], samples=1, digest="", origin="the app's own data")
 
 
 def greet(

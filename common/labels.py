@@ -6,7 +6,7 @@ CAPITALS = {"adce", "ber", "csi", "lmmse", "ls", "mmse", "nmse", "nomp", "ris", 
 
 def label(name: str) -> str:
     """`validation_nmse_db` as "Validation NMSE, dB"."""
-    words = name.replace(".", "_").split("_")
+    words = name.replace("cramer_rao", "Cramér-Rao bound").replace(".", "_").split("_")
     unit = f", {UNITS[words.pop()]}" if len(words) > 1 and words[-1] in UNITS else ""
     text = " ".join(word.upper() if word in CAPITALS else word for word in words)
     return text[:1].upper() + text[1:] + unit

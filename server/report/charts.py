@@ -1,8 +1,9 @@
 """The geometry of small charts. The template draws them as SVG, and escapes all their text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Self
 
 WIDTH, HEIGHT = 380, 240
@@ -100,18 +101,18 @@ def line_chart(title: str, x_label: str, y_label: str, series: Sequence[list[Poi
 
 
 def bar_chart(
-    title: str, x_label: str, y_label: str, series: Sequence[Sequence[float | None]]
+    title: str, x_label: str, y_label: str, series: Mapping[int, Sequence[float | None]]
 ) -> Chart:
-    """One group of bars for each index; None leaves a gap."""
-    count = max(map(len, series))
+    """A bar for each value of each series, by its number; None leaves a gap."""
+    count, heights = max(map(len, series.values())), chain(*series.values())
     step = Axis.over("", [0, count - 1], LEFT, RIGHT, whole=True).step if count > 12 else 1
     x = Axis(x_label, -0.5, count - 0.5, LEFT, RIGHT, step)
-    y = Axis.over(y_label, [0, *(value or 0 for one in series for value in one)], BOTTOM, TOP)
+    y = Axis.over(y_label, [0, *filter(None, heights)], BOTTOM, TOP)
     chart, share = Chart(title, x, y), 0.8 / len(series)
-    for index, one in enumerate(series):
+    for place, (index, one) in enumerate(series.items()):
         for at, value in enumerate(one):
             if value is not None:
-                left, (top, bottom) = x(at - 0.4 + index * share), sorted([y(0), y(value)])
+                left, (top, bottom) = x(at - 0.4 + place * share), sorted([y(0), y(value)])
                 width, height = round(share * (RIGHT - LEFT) / count, 2), round(bottom - top, 1)
                 tip = f"{x_label} {at}: {number(value)}"
                 chart.marks.append(Mark("bar", left, top, index, tip, width, height))
@@ -121,14 +122,10 @@ def bar_chart(
 def cell_map(
     title: str, series: int, sites: dict[str, Point], users: list[Point], heard: Sequence[float]
 ) -> Chart:
-    """Seen from above, at one scale on both axes. A user's dot is as dark as it is often heard."""
+    """Seen from above. A user's dot is as dark as the user is often heard."""
     xs, ys = zip(*sites.values(), *users, strict=True)
-    metres = 1.15 * max((max(xs) - min(xs)) / (RIGHT - LEFT), (max(ys) - min(ys)) / (BOTTOM - TOP))
-    reach = (metres or 1) * (RIGHT - LEFT) / 2, (metres or 1) * (BOTTOM - TOP) / 2
-    middle = (max(xs) + min(xs)) / 2, (max(ys) + min(ys)) / 2
-    step = Axis.over("", [0, 1.5 * reach[0]], LEFT, RIGHT).step
-    x = Axis("x, m", middle[0] - reach[0], middle[0] + reach[0], LEFT, RIGHT, step)
-    y = Axis("y, m", middle[1] - reach[1], middle[1] + reach[1], BOTTOM, TOP, step)
+    x = Axis.over("x, m", [min(xs) - 1, max(xs) + 5], LEFT, RIGHT)
+    y = Axis.over("y, m", [min(ys) - 1, max(ys) + 1], BOTTOM, TOP)
     chart = Chart(title, x, y)
     for user, ((east, north), share) in enumerate(zip(users, heard, strict=True)):
         tip, text = f"User {user}: heard in {share:.0%} of rounds", str(user) * (len(users) <= 16)

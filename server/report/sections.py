@@ -19,7 +19,7 @@ BY_USER = {
     "mean_power_w": ("Transmit power", "Mean over all rounds, W"),
     "mean_ber": ("Bit error rate", "Mean over the rounds heard"),
 }
-NO_RESULTS = {"format", "status", "error"}
+NO_RESULTS = {"format", "status", "error", "score_name"}
 
 
 def learning_curves(runs: Runs) -> Iterator[Chart]:
@@ -47,7 +47,7 @@ def user_charts(runs: Runs) -> Iterator[Chart]:
     tested = {name: ("Test score", label(name.removesuffix("_by_user"))) for name in scores}
     for name, (title, y_label) in (tested | BY_USER).items():
         if any(series := [run.summary.get(name) or [] for run in runs]):
-            yield bar_chart(title, "User", y_label, series)
+            yield bar_chart(title, "User", y_label, dict(enumerate(series)))
 
 
 def radio_charts(runs: Runs) -> Iterator[Chart]:
@@ -58,29 +58,30 @@ def radio_charts(runs: Runs) -> Iterator[Chart]:
             users = [tuple(place[:2]) for place in places["users"]]
             yield cell_map(f"The cell{suffix}", index, sites, users, run.summary["participation"])
         if phases := run.summary.get("ris_phases"):
-            degrees: list[list[float]] = [[] for _ in range(index)]
-            degrees.append([math.degrees(phase) for phase in phases])
+            degrees = {index: [math.degrees(phase) for phase in phases]}
             yield bar_chart(f"Latest RIS phases{suffix}", "Element", "Degrees", degrees)
 
 
 def baseline_rows(runs: Runs) -> list[tuple[str, list[tuple[str, float]]]]:
     """The run's own score and then its baselines, each with the length of its bar from 0 to 1."""
-    tables = [_scores(run) for run in runs]
-    longest = max((abs(value) for table in tables for value in table.values()), default=0) or 1
+    tables = [_scores(run, score_name(runs)) for run in runs]
+    # Errors in decibels are negative, and their bars grow as they fall.
+    sign = -1 if score_name(runs).endswith("_db") else 1
+    longest = max([0, *(sign * value for table in tables for value in table.values())]) or 1
     return [
-        (name, [(_text(one.get(name)), abs(one.get(name, 0)) / longest) for one in tables])
+        (name, [(_text(one.get(name)), max(0, sign * one.get(name, 0)) / longest) for one in tables])
         for name in _union(tables)
     ]
 
 
-def score_name(runs: Runs) -> str | None:
-    """The summary's entry that the first validation column anticipates."""
-    names = _union(row for run in runs for row in run.curves[:1])
-    return next((one.removeprefix(VALIDATION) for one in names if one.startswith(VALIDATION)), None)
+def score_name(runs: Runs) -> str:
+    return str(runs[0].summary.get("score_name", ""))
 
 
-def _scores(run: RunRecord) -> dict[str, float]:
-    own = run.summary.get(score_name([run]) or "")
+def _scores(run: RunRecord, score: str) -> dict[str, float]:
+    """Empty for a run of another task, whose scores are not comparable."""
+    if (own := run.summary.get(score)) is None:
+        return {}
     baselines = {label(name): value for name, value in run.summary.get("baselines", {}).items()}
     scores = {"Trained model": own} | baselines
     return {name: value for name, value in scores.items() if isinstance(value, int | float)}

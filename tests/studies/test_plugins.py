@@ -84,7 +84,7 @@ def test_a_scheduler_may_give_weights(run):
 
 
 def test_a_model_learns(run):
-    keys = {"model.name": "own_model:BeamShrinkage", "rounds": 40, "training.step": 0.1}
+    keys = {"model.name": "own_model:BeamShrinkage", "rounds": 40, "data.max_snr_db": 0}
     summary = run(keys | {"evaluation.every": 40, "evaluation.snr_db": 0}).summary
     assert summary["nmse_db"] < min(summary["baselines"][name] for name in ("ls", "untrained"))
 
