@@ -8,7 +8,9 @@ RX, TX, PLACES, SCATTERERS = 4, 16, 256, 2
 rng = np.random.default_rng(0)
 position = rng.uniform((10, -40), (60, 40), (PLACES, 2))
 # Each place is reached directly, and more weakly by way of a few fixed scatterers.
-bounces = np.broadcast_to(rng.uniform((10, -40), (60, 40), (SCATTERERS, 2)), (PLACES, SCATTERERS, 2))
+bounces = np.broadcast_to(
+    rng.uniform((10, -40), (60, 40), (SCATTERERS, 2)), (PLACES, SCATTERERS, 2)
+)
 towards = np.concatenate([position[:, None], bounces], 1)
 departure = np.arctan2(towards[..., 1], towards[..., 0])
 arrival = rng.uniform(-np.pi / 2, np.pi / 2, departure.shape)

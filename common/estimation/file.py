@@ -90,6 +90,9 @@ class ChannelFile:
                     f"users is {users}, but data.split = user finds {len(shares)} in data.file "
                     f"({self.reading}). Leave users out."
                 )
+        elif split == "own":
+            # A deployed device's private file, of which no other user has anything.
+            shares = [np.arange(len(self.owner))] * users
         elif self.positions is not None:
             shares = _regions(self.positions, np.arange(len(self.owner)), users)
         else:

@@ -127,11 +127,18 @@ def anchor(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """With relative paths, and the plug-ins that lie in `folder`, made absolute."""
     anchored = {name: plugins.anchor(one, folder) for name, one in plugins_of(keys).items()}
     paths = {
-        name: (folder / Path(value).expanduser()).resolve() if value else None
+        name: _absolute(name, folder, value) if value else None
         for name, value in keys.items()
         if name in PATH_KEYS and isinstance(value, str | Path)
     }
     return {**keys, **anchored, **paths}
+
+
+def _absolute(name: str, folder: Path, value: str | Path) -> Path:
+    try:
+        return (folder / Path(value).expanduser()).resolve()
+    except (ValueError, RuntimeError, OSError) as error:
+        raise BadInput(f"{name} is {str(value)!a}, which is no path here: {error}") from None
 
 
 def validate_keys(keys: dict[str, Any]) -> Scenario:
@@ -157,6 +164,11 @@ def _explain(fault: Mapping[str, Any]) -> str:
 
 def _settle(scenario: Scenario) -> Scenario:
     """Give values to the keys whose defaults depend on other keys."""
+    if scenario.data.split == "own":
+        raise BadInput(
+            "data.split = own is for airfed client --data alone: on a shared file, it would "
+            "train on the test samples. Use direction, position, random or user."
+        )
     keys = scenario.flat()
     settled: dict[str, Any] = {"uplink.bits": 1 if scenario.strategy == "vote" else FLOAT_BITS}
     for file_key, defaults in SETTLED_BY_FILE.items():

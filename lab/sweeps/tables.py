@@ -45,7 +45,7 @@ def rows_of(point: Point, ending: Ending, record: RunRecord | None) -> Iterator[
     }
     series = {name: value for name, value in summary.items() if name.startswith("by_")}
     users: dict[str, Any] = {"user": range(len(summary.get("participation", []))), **by_user}
-    for table, columns in ({"by_user": users} | series).items():
+    for table, columns in [("by_user", users), *series.items()]:
         for values in zip(*columns.values(), strict=True):
             yield table, labelled(dict(zip(columns, values, strict=True)))
 

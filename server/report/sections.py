@@ -69,7 +69,10 @@ def baseline_rows(runs: Runs) -> list[tuple[str, list[tuple[str, float]]]]:
     sign = -1 if score_name(runs).endswith("_db") else 1
     longest = max([0, *(sign * value for table in tables for value in table.values())]) or 1
     return [
-        (name, [(_text(one.get(name)), max(0, sign * one.get(name, 0)) / longest) for one in tables])
+        (
+            name,
+            [(_text(one.get(name)), max(0, sign * one.get(name, 0)) / longest) for one in tables],
+        )
         for name in _union(tables)
     ]
 

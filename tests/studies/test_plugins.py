@@ -72,7 +72,10 @@ def test_a_saved_scenario_finds_its_plug_ins_from_anywhere(own_parts, tmp_path, 
 def test_plug_ins_reach_other_processes(own_parts, tmp_path, network_sandbox, engine):
     command = [AIRFED, "run", EXAMPLES / "own-parts.toml", "--engine", engine, "--json"]
     done = subprocess.run(
-        [network_sandbox, *command, "--workers", "2"], cwd=tmp_path, stdout=subprocess.PIPE, check=True
+        [network_sandbox, *command, "--workers", "2"],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        check=True,
     )
     assert json.loads(done.stdout)["model_sha256"] == own_parts.summary["model_sha256"]
 
@@ -109,7 +112,10 @@ def test_the_rayleigh_channel_has_its_textbook_error_rate(run):
 
 def test_the_strategy_and_the_mods_work_in_another_app():
     example = runpy.run_path(EXAMPLES / "flower_app/regression.py")
-    contexts = {10 + user: Context(1, 10 + user, {"partition-id": user}, RecordDict(), {}) for user in range(3)}
+    contexts = {
+        10 + user: Context(1, 10 + user, {"partition-id": user}, RecordDict(), {})
+        for user in range(3)
+    }
 
     class Grid(DirectGrid):
         def get_node_ids(self):

@@ -22,7 +22,7 @@ class DataFile(Section):
     axes: Annotated[str, BeforeValidator(_axes)] | None = key(
         None, 'The array\'s axes in order, such as "rx tx sample"; needed if not evident.'
     )
-    split: Choice[Literal["direction", "position", "random", "user"]] = key(
+    split: Choice[Literal["direction", "position", "random", "user", "own"]] = key(
         "direction", "How a file is shared among users: direction, position, random or user."
     )
     position: str | None = key(None, "The file's array of positions; needed if not evident.")
