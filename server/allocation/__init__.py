@@ -1,17 +1,21 @@
 """The RIS, power and sub-band optimizer."""
 
 import pkgutil
+from functools import cache
 
 import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from airfed.common.radio import UplinkChannels
 from airfed.common.registry import Registry
 from airfed.common.scenario.load import validate_keys
+from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.seeding import stream
 from airfed.common.units import from_db, watts
 from airfed.server.allocation.aircomp import solve_aircomp_sca
 from airfed.server.allocation.baselines import solve_no_ris, solve_ofdma, solve_random_ris
-from airfed.server.allocation.fast import solve_fast
+from airfed.server.allocation.fast import solve_fast, solve_thorough
 from airfed.server.allocation.plan import Plan
 from airfed.server.allocation.problem import Problem, Solver
 
@@ -27,6 +31,7 @@ SOLVERS = Registry[Solver](
     "allocation.solver",
     {
         "fast": solve_fast,
+        "thorough": solve_thorough,
         "paper": _in_cvxpy("paper:solve_paper"),
         "random-ris": solve_random_ris,
         "no-ris": solve_no_ris,
@@ -38,6 +43,7 @@ SOLVERS = Registry[Solver](
 )
 OVER_THE_AIR = frozenset({"aircomp-dc-no-ris", "aircomp-dc", "aircomp-sca"})
 """The solvers whose senders share one sub-band, and are received as a sum."""
+_thread_pools = cache(ThreadpoolController)
 
 
 def allocate(
@@ -47,15 +53,31 @@ def allocate(
     solver: str = "fast",
     *,
     phase_bits: int = 0,
+    discrete: str = "search",
+    tie_aware: bool = False,
+    device_power_dbm: ArrayLike = (),
+    gamma: float = Allocation().gamma,
     seed: int = 0,
 ) -> Plan:
     """Solve the one-bit paper's problem (P), with no demands on coverage.
 
-    `power_dbm` is that of all devices together, and `phase_bits` is 0 for continuous phases.
+    `power_dbm` is that of all devices together. The options are the scenario's `allocation` keys.
     """
-    budget = {"radio.power_dbm": power_dbm, "radio.noise_dbm": noise_dbm}
-    scenario = validate_keys(budget | {"allocation.phase_bits": phase_bits, "seed": seed})
+    scenario = validate_keys(
+        {
+            "seed": seed,
+            "radio.power_dbm": power_dbm,
+            "radio.noise_dbm": noise_dbm,
+            "allocation.phase_bits": phase_bits,
+            "allocation.discrete": discrete,
+            "allocation.tie_aware": tie_aware,
+            "allocation.device_power_dbm": np.asarray(device_power_dbm).tolist(),
+            "allocation.gamma": gamma,
+        }
+    )
     snr = from_db(power_dbm - noise_dbm)
     problem = Problem(channels, snr, np.ones(channels.devices), scenario.allocation, power_dbm)
-    solution = SOLVERS[solver](problem, None, stream(seed, "allocation"))
+    # As in a run: the sums then have one order, whatever the machine.
+    with _thread_pools().limit(limits=1):
+        solution = SOLVERS[solver](problem, None, stream(seed, "allocation"))
     return Plan(problem, solution, watts(power_dbm))

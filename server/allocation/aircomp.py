@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from airfed.common.arrays import Complex, Index, Real, power
-from airfed.server.allocation.blocks import common_snr, project
+from airfed.server.allocation.blocks import common_snr
+from airfed.server.allocation.discrete import project
 from airfed.server.allocation.equalize import equalize
 from airfed.server.allocation.power import AUDIBLE
 from airfed.server.allocation.problem import Problem, Solution, silence

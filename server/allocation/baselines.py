@@ -8,9 +8,9 @@ from airfed.server.allocation.blocks import (
     assign,
     common_snr,
     for_reflection,
-    project,
     random_reflection,
 )
+from airfed.server.allocation.discrete import project
 from airfed.server.allocation.equalize import equalize
 from airfed.server.allocation.power import AUDIBLE
 from airfed.server.allocation.problem import NO_BEAM, Problem, Solution, silence

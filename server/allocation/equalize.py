@@ -3,16 +3,16 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from airfed.common.arrays import Complex, Real
+from airfed.server.allocation.compiled import kernel
 from airfed.server.allocation.phases import turn_towards
 from airfed.server.allocation.power import AUDIBLE
 
 TOLERANCE = 1e-4
 
 
-@njit(cache=True)
+@kernel
 def equalize(pairs: Complex, setting: Complex, beam: Complex) -> tuple[Real, Complex, Complex]:
     """Minimize sum(1 / gain), the power that a common SNR takes. Also returns the gains.
 

@@ -1,57 +1,105 @@
-"""The default solver: scan the number of senders, then polish by alternation."""
-
-from operator import attrgetter
+"""Our solvers: scan the number of senders, search locally, and polish by alternation."""
 
 import numpy as np
 from numpy.random import Generator
 
-from airfed.common.arrays import Complex
-from airfed.server.allocation.blocks import assign, discretize, for_pairs, for_reflection
-from airfed.server.allocation.power import AUDIBLE, merit
+from airfed.common.arrays import Complex, Index
+from airfed.server.allocation.blocks import assign, for_pairs, for_reflection
+from airfed.server.allocation.discrete import descend, project, turns
+from airfed.server.allocation.power import rankings
 from airfed.server.allocation.problem import Problem, Solution, silence
+from airfed.server.allocation.search import DRAWS, improve
 
-SCAN_TOLERANCE = 1e-3
-TOLERANCE = 1e-5
+SCAN_TOLERANCE, TOLERANCE = 1e-3, 1e-5
 MOST_SIZES = 16
-by_objective = attrgetter("objective")
+PATIENCE = 3
+"""The scan ends after this many sizes that are no better."""
+COLD_MOVES, WARM_MOVES, THOROUGH_MOVES, THOROUGH_RUNS = 48, 16, 800, 3
+MOVE_ENTRIES = 50_000
+"""Where the senders' matrices have more entries than this, there are fewer moves in proportion."""
+ROTATIONS, THOROUGH_ROTATIONS = 8, 32
 
 
 def solve_fast(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
-    """A warm start follows moving channels, so it polishes less than a cold one."""
-    start = previous.reflection if previous else np.ones(problem.channels.elements, complex)
-    scanned = sorted(_scan(problem, start), key=by_objective)
-    if not scanned:
+    """A warm start follows moving channels, so it searches less than a cold one."""
+    if not len(problem.able):
         return silence(problem)
-    if previous:
-        polished = [_polish(problem, scanned[0], SCAN_TOLERANCE)]
-    else:
-        polished = [_polish(problem, solution, TOLERANCE) for solution in scanned[:3]]
-    best = min(polished, key=by_objective)
-    return discretize(problem, best) if problem.settings.phase_bits else best
+    return _discretize(problem, _continuous(problem, previous, rng), ROTATIONS)
 
 
-def _scan(problem: Problem, start: Complex) -> list[Solution]:
+def solve_thorough(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
+    """Longer searches from the fast solution, which it also keeps."""
+    if not len(problem.able):
+        return silence(problem)
+    start = _continuous(problem, previous, rng)
+    found = [_search(problem, start, THOROUGH_MOVES, rng) for _ in range(THOROUGH_RUNS)]
+    finished = (_discretize(problem, one, THOROUGH_ROTATIONS) for one in found)
+    return min(_discretize(problem, start, ROTATIONS), *finished, key=problem.cost)
+
+
+def _continuous(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
+    start = previous.reflection if previous else np.ones(problem.channels.elements, complex)
+    return _search(problem, _scan(problem, start), WARM_MOVES if previous else COLD_MOVES, rng)
+
+
+def _scan(problem: Problem, start: Complex) -> Solution:
     """For each number of senders, fit the pairs that would be best with the RIS to themselves."""
     amplitudes = problem.priority[:, None] * np.sqrt(problem.best_case)
-    gains, priority = problem.best_case.max(1), problem.priority
-    most = min(int(np.count_nonzero(priority * (gains > AUDIBLE))), problem.channels.bands)
+    most = min(len(problem.able), problem.channels.bands)
     sizes = np.arange(1, most + 1)
     if most > MOST_SIZES:
         sizes = np.unique(np.geomspace(1, most, MOST_SIZES).round().astype(int))
-    solutions = []
-    for size in sizes.tolist():
-        chosen = np.argsort(-merit(gains, priority, size), kind="stable")[:size]
+    best, misses = None, 0
+    for size, order in zip(sizes.tolist(), _ranked(problem, sizes), strict=True):
+        chosen = order[:size]
         solution = for_pairs(problem, chosen, assign(amplitudes[chosen])[1], start, SCAN_TOLERANCE)
-        solutions.append(solution)
-        start = solution.reflection
-    return solutions
+        start, misses = solution.reflection, misses + 1
+        if not best or problem.cost(solution) < problem.cost(best):
+            best, misses = solution, 0
+        if misses == PATIENCE:
+            break
+    assert best
+    return best
 
 
-def _polish(problem: Problem, best: Solution, tolerance: float) -> Solution:
-    """Alternate the phases and the rest, while that gains."""
-    best = for_pairs(problem, best.devices, best.bands, best.reflection, tolerance)
+def _ranked(problem: Problem, sizes: Index) -> Index:
+    able = problem.able
+    return able[rankings(problem.peaks[able], problem.priority[able], problem.caps[able], sizes)]
+
+
+def _search(problem: Problem, start: Solution, moves: int, rng: Generator) -> Solution:
+    count, pool = len(start.devices), _ranked(problem, np.array([len(start.devices)]))[0]
+    members = np.zeros((min(len(pool), problem.channels.bands), 2), np.int64)
+    members[:count, 0], members[:count, 1] = start.devices, start.bands
+    setting = np.append(start.reflection, 1)
+    entries = count * problem.channels.direct.shape[2] * len(setting)
+    draws = rng.random((min(moves, moves * MOVE_ENTRIES // entries), *DRAWS))
+    count = improve(problem.cell(), pool, members, count, setting, draws)
+    devices, bands = members[:count].T.copy()
+    best = for_pairs(problem, devices, bands, setting[:-1] / setting[-1], TOLERANCE)
+    # On a large cell each alternation reads all the channels, and must earn that.
+    least_gain = TOLERANCE if entries < MOVE_ENTRIES else SCAN_TOLERANCE
     while True:
         trial = for_reflection(problem, best.reflection)
-        if not trial.objective < best.objective * (1 - tolerance):
-            return best
-        best = for_pairs(problem, trial.devices, trial.bands, trial.reflection, tolerance)
+        if not problem.cost(trial) < problem.cost(best) * (1 - least_gain):
+            return min(best, trial, key=problem.cost)
+        best = for_pairs(problem, trial.devices, trial.bands, trial.reflection, least_gain)
+
+
+def _discretize(problem: Problem, continuous: Solution, rotations: int) -> Solution:
+    """Round several common rotations of a solution, and improve each element by element."""
+    devices, bands, bits = continuous.devices, continuous.bands, problem.settings.phase_bits
+    if not bits:
+        return continuous
+    if problem.settings.discrete == "projection":
+        rounded = project(continuous.reflection, bits)
+        return problem.scored(devices, bands, continuous.shares, rounded)
+    senders = problem.pairs(devices, bands), problem.priority[devices], problem.caps[devices]
+    angles = 2 * np.pi * np.arange(rotations)[:, None] / rotations
+    settings = np.ones((rotations, problem.channels.elements + 1), complex)
+    settings[:, :-1] = project(continuous.reflection * np.exp(1j * angles), bits)
+    shares, steps = np.empty((rotations, len(devices))), turns(bits)
+    best = np.argmax([descend(*senders, *row, steps) for row in zip(settings, shares, strict=True)])
+    reflection = project(settings[best, :-1] / settings[best, -1], bits)
+    kept = problem.scored(devices, bands, shares[best], reflection)
+    return min(kept, for_reflection(problem, reflection), key=problem.cost)

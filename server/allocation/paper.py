@@ -12,8 +12,9 @@ import numpy as np
 from numpy.random import Generator
 
 from airfed.common.arrays import Complex, Index, Real, power
-from airfed.server.allocation.blocks import assign, project, random_reflection
+from airfed.server.allocation.blocks import assign, random_reflection
 from airfed.server.allocation.convex import RankOne, refuse_large, solve
+from airfed.server.allocation.discrete import project
 from airfed.server.allocation.problem import Problem, Solution, silence
 
 ALTERNATIONS = 10

@@ -2,148 +2,109 @@
 
 A pair's gain is |C v|^2, where C is its matrix from `Problem.pairs` and the setting v is the
 reflection followed by 1. Only v's direction matters, so its last entry may turn as well.
+A pull is the conjugate of the direction in which an objective grows with v.
 """
 
 import math
 
 import numpy as np
-from numba import njit
 
 from airfed.common.arrays import Complex, Real
+from airfed.server.allocation.compiled import inner, kernel
 from airfed.server.allocation.power import AUDIBLE, fill
 
-# No fastmath: with it, freshly compiled code and cached code differ in the last bit.
 
-
-@njit(cache=True, inline="always")
-def _unit(z: complex) -> complex:
-    size = math.sqrt(z.real * z.real + z.imag * z.imag)
-    return complex(z.real / size, z.imag / size) if size > 0 else 1 + 0j
-
-
-@njit(cache=True)
+@inner
 def turn_towards(pull: Complex, inertia: float, setting: Complex, turned: Complex) -> None:
     """Write the unit-modulus vector nearest to conj(pull) + inertia x setting into `turned`."""
     for i in range(len(setting)):
-        turned[i] = _unit(pull[i].conjugate() + inertia * setting[i])
+        real = pull[i].real + inertia * setting[i].real
+        imag = inertia * setting[i].imag - pull[i].imag
+        energy = real * real + imag * imag
+        scale = 1 / math.sqrt(energy)
+        turned[i] = complex(
+            real * scale if energy > 0 else 1.0, imag * scale if energy > 0 else 0.0
+        )
 
 
-@njit(cache=True)
-def _receive(pair: Complex, setting: Complex, channel: Complex) -> float:
-    """Write C v into `channel`, and return its energy."""
-    gain = 0.0
-    for j in range(pair.shape[0]):
-        total = 0j
-        for i in range(pair.shape[1]):
-            total += pair[j, i] * setting[i]
-        channel[j] = total
-        gain += total.real * total.real + total.imag * total.imag
-    return gain
+@inner
+def receive(pairs: Complex, setting: Complex, channels: Complex, gains: Real) -> None:
+    """Write each C v into the flat `channels`, and its energy into `gains`."""
+    count, antennas, size = pairs.shape
+    np.dot(pairs.reshape(count * antennas, size), setting, channels)
+    for k in range(count):
+        gain = 0.0
+        for j in range(k * antennas, (k + 1) * antennas):
+            gain += channels[j].real * channels[j].real + channels[j].imag * channels[j].imag
+        gains[k] = gain
 
 
-@njit(cache=True)
-def _pull(pair: Complex, channel: Complex, weight: float, pull: Complex) -> None:
-    """Add weight x C^H channel, the direction in which the pair's gain grows, to `pull`."""
-    for j in range(pair.shape[0]):
-        scaled = weight * channel[j]
-        for i in range(pair.shape[1]):
-            pull[i] += pair[j, i].conjugate() * scaled
+@inner
+def pull_of(pairs: Complex, channels: Complex, weights: Real, pull: Complex) -> None:
+    """Write the pull of the weighted sum of the gains. This uses up `channels`."""
+    count, antennas, size = pairs.shape
+    for k in range(count):
+        for j in range(k * antennas, (k + 1) * antennas):
+            channels[j] = complex(weights[k] * channels[j].real, -weights[k] * channels[j].imag)
+    np.dot(channels, pairs.reshape(count * antennas, size), pull)
 
 
-@njit(cache=True)
-def best_case_gains(direct: Complex, device_ris: Complex, ris_bs: Complex) -> Real:
-    """Nearly the largest gain of each (device, band). `ris_bs` has a device axis, maybe of 1."""
-    devices, bands, antennas = direct.shape
-    elements = device_ris.shape[2]
-    gains = np.zeros((devices, bands))
-    pair = np.empty((antennas, elements + 1), np.complex128)
-    setting, channel = np.empty(elements + 1, np.complex128), np.empty(antennas, np.complex128)
-    for k in range(devices):
-        for m in range(bands):
-            onward = ris_bs[k % len(ris_bs), m]
-            strongest, most = 0, -1.0
-            for j in range(antennas):
-                pair[j, elements], channel[j] = direct[k, m, j], 0
-                energy = abs(direct[k, m, j]) ** 2
-                for i in range(elements):
-                    pair[j, i] = z = onward[j, i] * device_ris[k, m, i]
-                    energy += z.real * z.real + z.imag * z.imag
-                if energy > most:
-                    strongest, most = j, energy
-            channel[strongest] = 1
-            for _ in range(3):
-                for i in range(elements + 1):
-                    setting[i] = 0
-                _pull(pair, channel, 1.0, setting)
-                for i in range(elements + 1):
-                    setting[i] = _unit(setting[i])
-                gains[k, m] = _receive(pair, setting, channel)
-    return gains
+@inner
+def _slopes(gains: Real, priority: Real, caps: Real, shares: Real, slopes: Real) -> None:
+    """Write how the sum of reliabilities grows with each gain, scaled so that slopes . gains is 1.
+
+    Below their caps all senders value power alike, which makes the slope share / gain.
+    """
+    capped, top, total = False, -math.inf, 0.0
+    for k in range(len(gains)):
+        capped |= shares[k] == caps[k] < 1
+        slopes[k] = shares[k]
+    if capped:
+        for k in range(len(gains)):
+            snr = max(shares[k] * gains[k], AUDIBLE)
+            slopes[k] = math.log(priority[k] * math.sqrt(snr)) - snr
+            top = max(top, slopes[k])
+        for k in range(len(gains)):
+            slopes[k] = math.exp(slopes[k] - top)
+    for k in range(len(gains)):
+        total += slopes[k]
+    for k in range(len(gains)):
+        slopes[k] /= total * max(gains[k], AUDIBLE)
 
 
-@njit(cache=True)
+@kernel
 def ascend(
-    pairs: Complex, priority: Real, start: Complex, tolerance: float
-) -> tuple[float, Real, Complex]:
+    pairs: Complex, priority: Real, caps: Real, setting: Complex, shares: Real, tolerance: float
+) -> float:
     """Raise the weighted sum of reliabilities, with the powers renewed at every step.
 
-    With optimal shares the gradient is along sum(share / gain x C^H C v). Each step turns
-    every element that way, and is damped while it fails to gain.
+    Each step turns every element along the gradient, and is damped while it fails to gain.
+    `setting` is the start; the result is written into it and into `shares`.
     """
     count, antennas, size = pairs.shape
-    setting, trial, pull = start.copy(), start.copy(), np.zeros(size, np.complex128)
-    channels, gains = np.empty((count, antennas), np.complex128), np.empty(count)
-    shares: Real = np.empty(count)
-    value, inertia = -1.0, 0.0
+    trial, pull = np.empty(size, np.complex128), np.empty(size, np.complex128)
+    channels = np.empty(count * antennas, np.complex128)
+    gains, filled, slopes = np.empty(count), np.empty(count), np.empty(count)
+    value, inertia, candidate = -1.0, 0.0, setting
     for _ in range(300):
-        for k in range(count):
-            gains[k] = _receive(pairs[k], trial, channels[k])
-        reached, filled = fill(gains, priority)
+        receive(pairs, candidate, channels, gains)
+        reached = fill(gains, priority, caps, filled)
         if reached >= value:
-            gained, value, shares = reached - value, reached, filled
-            setting, trial = trial, setting
+            gained, value = reached - value, reached
+            for k in range(count):
+                shares[k] = filled[k]
+            for i in range(size):
+                setting[i] = candidate[i]
             if gained <= tolerance * value:
                 break
             inertia *= 0.7
-            for i in range(size):
-                pull[i] = 0
-            # Scaled so that the pull's entries are about 1, as the setting's are.
-            for k in range(count):
-                _pull(pairs[k], channels[k], size * shares[k] / max(gains[k], AUDIBLE), pull)
-        elif inertia > 1e3:
+            _slopes(gains, priority, caps, shares, slopes)
+            pull_of(pairs, channels, slopes, pull)
+        elif inertia > 1e3 or reached > value * (1 - 1e-8):
             break
         else:
             inertia = 2 * inertia + 0.5
-        for i in range(size):
-            trial[i] = _unit(pull[i] + inertia * setting[i])
-    return value, shares, setting
-
-
-@njit(cache=True)
-def descend_discrete(
-    pairs: Complex, priority: Real, start: Complex, alphabet: Complex
-) -> tuple[float, Real, Complex]:
-    """Give each element in turn its best entry of `alphabet`, until none moves."""
-    count, antennas, size = pairs.shape
-    setting, moved = start.copy(), True
-    channels, gains = np.empty((count, antennas), np.complex128), np.empty(count)
-    while moved:
-        for k in range(count):
-            gains[k] = _receive(pairs[k], setting, channels[k])
-        value, shares = fill(gains, priority)
-        moved, best = False, value
-        for i in range(size - 1):
-            for entry in alphabet:
-                change, reached = entry - setting[i], 0.0
-                for k in range(count):
-                    gain = 0.0
-                    for j in range(antennas):
-                        z = channels[k, j] + pairs[k, j, i] * change
-                        gain += z.real * z.real + z.imag * z.imag
-                    reached += priority[k] * math.erf(math.sqrt(shares[k] * gain))
-                if reached > best * (1 + 1e-6):
-                    moved, best, setting[i] = True, reached, entry
-                    for k in range(count):
-                        for j in range(antennas):
-                            channels[k, j] += pairs[k, j, i] * change
-    return value, shares, setting
+        # The pull's entries are about 1 / size.
+        turn_towards(pull, inertia / size, setting, trial)
+        candidate = trial
+    return value

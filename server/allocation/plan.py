@@ -68,7 +68,8 @@ class Plan:
     @cached_property
     def lower_bound(self) -> float:
         """No plan for these channels has a lower objective."""
-        return lower_bound(self.problem)
+        channels = self.problem.channels
+        return lower_bound(self.problem, channels.devices if len(self.beam) else channels.bands)
 
     def _by_device(self, values: Real) -> Real:
         spread = np.zeros(self.problem.channels.devices)

@@ -12,9 +12,11 @@ from numpy.random import Generator
 from scipy.special import erf
 
 from airfed.common.arrays import Arrays, Complex, Index, Real, power
+from airfed.common.errors import BadInput
 from airfed.common.radio import UplinkChannels
 from airfed.common.scenario.sections.allocation import Allocation
-from airfed.server.allocation.phases import best_case_gains
+from airfed.server.allocation.best_case import alone
+from airfed.server.allocation.placing import Cell
 from airfed.server.allocation.power import AUDIBLE
 
 NO_BEAM: Complex = np.empty(0, complex)
@@ -76,19 +78,73 @@ class Problem:
     @property
     def able(self) -> Index:
         """The devices that may be chosen, and can be heard."""
-        return np.flatnonzero((self.priority > 0) & (self.best_case.max(1) > AUDIBLE))
+        return np.flatnonzero((self.priority > 0) & (self.peaks > AUDIBLE))
 
     @cached_property
     def caps(self) -> Real:
         """(device,) the largest share of the power that each may take."""
-        return np.ones(self.channels.devices)
+        caps_dbm, devices = self.settings.device_power_dbm, self.channels.devices
+        if len(caps_dbm) not in {0, 1, devices}:
+            raise BadInput(
+                f"allocation.device_power_dbm has {len(caps_dbm)} entries. "
+                f"Give one for all devices, or one for each of the {devices}."
+            )
+        below_db = np.minimum(np.array(caps_dbm or self.power_dbm) - self.power_dbm, 0)
+        caps: Real = np.ones(devices) * 10 ** (below_db / 10)
+        return caps
 
     @cached_property
+    def spread(self) -> Real:
+        """By the number of senders, what a vote divides the sum of their reliabilities by.
+
+        (P) takes the root of the number. Counting ties, it is the inverse of the chance that
+        one sender decides the vote, where each sign says little: 1, 2, 2, 8/3, 8/3, ...
+        """
+        senders: Real = np.arange(min(self.channels.devices, self.channels.bands) + 1.0).clip(1)
+        if not self.settings.tie_aware:
+            return np.sqrt(senders)
+        spread: Real = np.cumprod(np.where(senders % 2, 1, senders / (senders - 1).clip(1)))
+        return spread
+
+    def cost(self, solution: "Solution") -> float:
+        """What our solvers minimize: the objective, with `spread` in place of the root."""
+        senders = len(solution.devices)
+        return float(solution.objective * self.spread[senders] / math.sqrt(senders or 1))
+
+    @property
     def best_case(self) -> Real:
         """(device, band) SNRs that each pair reaches with all the power and the RIS to itself."""
+        return self._alone[0]
+
+    @cached_property
+    def peaks(self) -> Real:
+        """(device,) the best case on the best sub-band."""
+        peaks: Real = self.best_case.max(1)
+        return peaks
+
+    def cell(self) -> Cell:
+        amplitude = math.sqrt(self.snr)
+        return Cell(
+            *self.links,
+            amplitude,
+            self.peaks,
+            self._alone[1],
+            self.priority,
+            self.caps,
+            self.spread,
+        )
+
+    @property
+    def links(self) -> tuple[Complex, Complex, Complex]:
+        """The channels' three arrays, with a device axis on `ris_bs` even if it is shared."""
         channels = self.channels
         ris_bs = channels.ris_bs if channels.ris_bs.ndim == 4 else channels.ris_bs[None]
-        return self.snr * best_case_gains(channels.direct, channels.device_ris, ris_bs)
+        return channels.direct, channels.device_ris, ris_bs
+
+    @cached_property
+    def _alone(self) -> tuple[Real, Complex]:
+        gains, beams = alone(*self.links)
+        return self.snr * gains, beams
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,14 @@
 """The `allocation` table."""
 
-from airfed.common.scenario.sections.keys import Choice, Number, Section, Whole, key
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, int | float) else value
 
 
 class Allocation(Section):
@@ -8,10 +16,17 @@ class Allocation(Section):
 
     solver: Choice[str] = key(
         "fast",
-        "fast, paper, or a baseline: random-ris, no-ris, ofdma, aircomp-sca, aircomp-dc or "
-        "aircomp-dc-no-ris.",
+        "fast, thorough, paper, or a baseline: random-ris, no-ris, ofdma, aircomp-sca, "
+        "aircomp-dc or aircomp-dc-no-ris.",
     )
     phase_bits: Whole = key(0, "Resolution of the RIS phases; 0 for continuous.", ge=0, le=8)
+    discrete: Choice[Literal["search", "projection"]] = key(
+        "search", "How fast and thorough find discrete phases: search, or the paper's projection."
+    )
+    tie_aware: bool = key(False, "Count the ties of a plain majority, which favours odd numbers.")
+    device_power_dbm: Annotated[tuple[Decibels, ...], BeforeValidator(_listed)] = key(
+        (), "The most that a user may send with: one value for all, or a list by user."
+    )
     gamma: Number = key(
         10.0,
         "For aircomp-dc: the largest noise over signal of a sender, were all the power its own.",
