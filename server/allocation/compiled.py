@@ -18,10 +18,10 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 
 def kernel(function: Function) -> Function:
-    """For what Python calls."""
+    """For what Python calls, and for what many kernels share."""
     return cast(Function, njit(cache=True, error_model="numpy")(function))
 
 
 def inner(function: Function) -> Function:
     """For what only kernels call, which compiles sooner."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    return register_jitable(error_model="numpy")(function)

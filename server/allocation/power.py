@@ -27,7 +27,7 @@ def _lambert_of_exp(z: float, guess: float) -> float:
     return w
 
 
-@inner
+@kernel
 def fill(gains: Real, priority: Real, caps: Real, shares: Real) -> float:
     """The largest sum of priority x erf(sqrt(share x gain)). Writes the shares that reach it.
 

@@ -103,8 +103,8 @@ class Problem:
         senders: Real = np.arange(min(self.channels.devices, self.channels.bands) + 1.0).clip(1)
         if not self.settings.tie_aware:
             return np.sqrt(senders)
-        spread: Real = np.cumprod(np.where(senders % 2, 1, senders / (senders - 1).clip(1)))
-        return spread
+        growth: Real = np.where(senders % 2, 1, senders / (senders - 1).clip(1))
+        return growth.cumprod()
 
     def cost(self, solution: "Solution") -> float:
         """What our solvers minimize: the objective, with `spread` in place of the root."""

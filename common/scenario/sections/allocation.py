@@ -33,9 +33,3 @@ class Allocation(Section):
         ge=1e-12,
         le=1e12,
     )
-    scheduler: Choice[str] = key(
-        "auto", "Who is worth hearing: coverage, paper or turns; auto goes by the data."
-    )
-    coverage: bool | None = key(
-        None, "Serve every user. On unless the users' data are identically distributed."
-    )
