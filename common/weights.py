@@ -50,7 +50,7 @@ def get_buffers(model: nn.Module) -> Arrays:
 
 def set_buffers(model: nn.Module, buffers: Arrays) -> None:
     for name, array in buffers.items():
-        model.get_buffer(name).copy_(torch.from_numpy(array))
+        model.get_buffer(name).copy_(torch.tensor(array))
 
 
 def shared_mask(model: nn.Module, seed: int, round_: int) -> Mask | None:
