@@ -1,21 +1,13 @@
-"""What the users' data and their uplink share: the base station's array, and their places."""
+"""Where a user's paths lie, if its data come from its place in the uplink's cell."""
 
 import math
 
 import numpy as np
 
-from airfed.common.estimation.antennas import LinearArray
 from airfed.common.radio.geometry import BASE_STATION_M, direction_cosine, place_devices
 from airfed.common.scenario import Scenario
-from airfed.common.seeding import stream
 
 SPREAD = math.radians(22.5)
-
-
-def base_station_array(scenario: Scenario, size: int) -> LinearArray:
-    if scenario.data.array == "imperfect":
-        return LinearArray.imperfect(size, stream(scenario.seed, "array"))
-    return LinearArray.ideal(size)
 
 
 def sector_in_cell(scenario: Scenario, user: int) -> tuple[float, float]:

@@ -13,6 +13,8 @@ BASELINES = {
     "lmmse_per_user": "LMMSE, each user's own",
     "nomp": "NOMP, nominal array",
     "nomp_true_array": "NOMP, told the true array",
+    "adce": "ADCE",
+    "cramer_rao": "Cramer-Rao bound",
     "untrained": "airfed, untrained",
 }
 COSTS = {
@@ -94,3 +96,12 @@ def plan_table(plan: dict[str, Any]) -> Table:
             cells = f"{plan['power_w'][device]:.4g}", f"{plan['ber'][device]:.3g}"
             devices.add_row(str(device), str(band), *cells)
     return devices
+
+
+def rows_table(rows: list[dict[str, object]]) -> Table:
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
+    made = table(*headings)
+    for row in rows:
+        cells = (row.get(heading, "") for heading in headings)
+        made.add_row(*(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells))
+    return made

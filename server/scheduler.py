@@ -9,9 +9,9 @@ from scipy.special import erf
 
 from airfed.common.arrays import Arrays, Real
 from airfed.common.errors import BadInput
+from airfed.common.estimation.sources import station_array
 from airfed.common.link import LinkState
 from airfed.common.link.channels import Channel
-from airfed.common.one_cell import base_station_array
 from airfed.common.radio.geometry import BASE_STATION_M, RIS_M
 from airfed.common.radio.medium import Medium
 from airfed.common.scenario import Scenario
@@ -71,9 +71,7 @@ class RadioScheduler(Scheduler):
                 "The channel aircomp goes with these solvers: "
                 f"{', '.join(sorted(OVER_THE_AIR))}."
             )
-        receiver = (
-            base_station_array(scenario, scenario.data.tx or 0) if scenario.one_cell else None
-        )
+        receiver = station_array(scenario, scenario.data.tx or 0) if scenario.one_cell else None
         self._medium = Medium(radio, scenario.user_count, scenario.seed, receiver)
         self._snr = watts(radio.power_dbm) / radio.subcarriers / radio.noise_w
         if not channel.is_analog(scenario.uplink.bits or 0):

@@ -18,7 +18,7 @@ from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput, Diverged, RunFailed
 from airfed.common.scenario import Scenario
 from airfed.common.tasks import build_task, initial_model
-from airfed.common.tasks.base import Description, Sums
+from airfed.common.tasks.base import Description
 from airfed.common.version import VERSION
 from airfed.common.weights import (
     get_buffers,
@@ -51,6 +51,7 @@ class Training:
         self._round = self._saved_round = 0
         self._seconds = self._first_loss = 0.0
         self._arrays = ArrayRecord()
+        self._scores: dict[str, float] = {}
 
     def run(self, grid: Grid, folder: RunFolder) -> None:
         """Go on from the folder's checkpoint, if any. The summary tells how the run ended."""
@@ -88,15 +89,12 @@ class Training:
                 prepare(self._model, pooled)
             self._federation.replicas.buffers = get_buffers(self._model)
             self._arrays = messages.to_record({"weights": get_weights(self._model)})
-            sums = self._validate(grid)
-            self._first_loss = sums["loss"] / sums["count"]
-            folder.save_checkpoint(self._state())
+            self._first_loss = self._validate(grid)
+            self._save(folder)
 
     def _train(self, grid: Grid, folder: RunFolder) -> None:
-        strategy, task = self.strategy, self.task
-        curves = {task.score_name: task.score, **getattr(task, "curves", {})}
-        curves = {f"validation_{name}": curve for name, curve in curves.items()}
-        columns = ["round", "seconds", *curves, *ROUND_METRICS, *strategy.ledger.totals]
+        strategy = self.strategy
+        columns = ["round", "seconds", *self._scores, *ROUND_METRICS, *strategy.ledger.totals]
         began = time.perf_counter() - self._seconds
         with folder.metrics(columns, self._round) as metrics:
             while self._round < self.scenario.rounds:
@@ -107,27 +105,33 @@ class Training:
                 self._arrays = arrays or self._arrays
                 row: dict[str, Any] = {"round": self._round, **(record or {})}
                 if validates := strategy.validates(self._round):
-                    sums = self._validate(grid)
-                    self._check_progress(sums["loss"] / sums["count"])
-                    row |= {name: curve(sums) for name, curve in curves.items()}
+                    self._check_progress(self._validate(grid))
+                    row |= self._scores
                 self._seconds = time.perf_counter() - began
                 metrics.writerow(
                     row | {"seconds": round(self._seconds, 4)} | strategy.ledger.totals
                 )
                 if validates:
-                    folder.save_checkpoint(self._state())
-                    self._saved_round = self._round
+                    self._save(folder)
         if not strategy.steps:
             raise RunFailed(
                 "No update ever arrived: every user is out of the radio's reach. "
                 "Check radio.power_dbm and radio.noise_dbm."
             )
 
-    def _validate(self, grid: Grid) -> Sums:
+    def _validate(self, grid: Grid) -> float:
+        """Renew the scores, and return the loss a sample."""
         asked = self.strategy.configure_evaluate(self._round, self._arrays, ConfigRecord(), grid)
         replies = grid.send_and_receive(asked, timeout=self.scenario.faults.score_s)
         sums: Any = self.strategy.aggregate_evaluate(self._round, replies)
-        return dict(sums)
+        further: Any = getattr(self.task, "further_scores", lambda sums: {})
+        scores = {self.task.score_name: self.task.score(sums)} | further(sums)
+        self._scores = {f"validation_{name}": score for name, score in scores.items()}
+        return float(sums["loss"] / sums["count"])
+
+    def _save(self, folder: RunFolder) -> None:
+        folder.save_checkpoint(self._state(), self._summary("running") | {"rounds": self._round})
+        self._saved_round = self._round
 
     def _check_progress(self, loss: float) -> None:
         """A model has diverged if it is near to knowing nothing, and much worse than at first."""
@@ -166,6 +170,7 @@ class Training:
                 "score_name": self.task.score_name,
                 "data": sorted(origins),
             }
+            | self._scores
             | self.strategy.ledger.summary()
             | self.strategy.scheduler.summary()
         )
@@ -178,12 +183,14 @@ class Training:
             "users": np.array(DESCRIPTIONS.dump_json(self._federation.roster.descriptions)),
         }
         model = messages.from_record(self._arrays)
-        return nest(run=run, model=model, strategy=self.strategy.state())
+        scores = {name: np.array(score) for name, score in self._scores.items()}
+        return nest(run=run, scores=scores, model=model, strategy=self.strategy.state())
 
     def _restore(self, state: Arrays) -> None:
         run = {name: value.item() for name, value in part_of(state, "run").items()}
         self._round = self._saved_round = run["round"]
         self._seconds, self._first_loss = run["seconds"], run["first_loss"]
+        self._scores = {name: score.item() for name, score in part_of(state, "scores").items()}
         self._arrays = messages.to_record(part_of(state, "model"))
         self._federation.roster.descriptions = DESCRIPTIONS.validate_json(run["users"])
         self.strategy.restore(part_of(state, "strategy"))

@@ -33,7 +33,7 @@ class Medium:
         self._receiver = receiver or LinearArray.ideal(radio.antennas)
         self.positions_m: Real | None = None
         if radio.file:
-            steps = [_links(channels) for channels in read_uplink(radio.file)]
+            steps = [_links(channels) for channels in read_uplink(radio.file, radio)]
             shapes = [link.shape for link in steps[0]]
             self._steps = [[_from_file(link, radio) for link in step] for step in steps]
         else:

@@ -55,8 +55,7 @@ class Prepared(Protocol):
 class Task(Protocol):
     """A model, the users' data for it, and its scores. Built from the scenario on both sides.
 
-    It may also have `curves`: further validation figures for metrics.csv, as functions of the
-    sums by name.
+    It may also have `further_scores(validated)`, which gives more columns for metrics.csv.
     """
 
     score_name: ClassVar[str]

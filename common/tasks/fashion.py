@@ -100,7 +100,6 @@ class FashionTask:
     """Training images are shared evenly or by class; validation and test images always evenly."""
 
     score_name: ClassVar[str] = "accuracy"
-    curves: ClassVar = {"loss": cross_entropy}
 
     def __init__(self, scenario: Scenario) -> None:
         if scenario.data.file:
@@ -129,6 +128,9 @@ class FashionTask:
 
     def score(self, validated: Sums) -> float:
         return validated["right"] / validated["count"]
+
+    def further_scores(self, validated: Sums) -> dict[str, float]:
+        return {"loss": cross_entropy(validated)}
 
     def report(self, tested: list[Sums | None]) -> dict[str, Any]:
         total = add_sums([sums for sums in tested if sums])

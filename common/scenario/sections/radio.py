@@ -1,16 +1,15 @@
 """The `radio` table."""
 
-from pathlib import Path
 from typing import Literal
 
-from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
+from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Whole, key
+from airfed.common.scenario.sections.radio_file import RadioFile
 from airfed.common.units import watts
 
 
-class Radio(Section):
+class Radio(RadioFile):
     """The uplink's cell: a control radio of its own, apart from the array that is estimated."""
 
-    file: Path | None = key(None, "Uplink channels, in place of the simulated cell.")
     power_dbm: Decibels = key(20.0, "Transmit power of all users together.")
     noise_dbm: Decibels = key(-80.0, "Noise power on a subcarrier.")
     band_hz: Number = key(180e3, "Width of a sub-band, which sets the symbol time.", gt=0)

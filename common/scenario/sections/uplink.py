@@ -22,7 +22,7 @@ class Uplink(Section):
     channel: Choice[str] = key("radio", "radio, aircomp, ideal, awgn, erasure or ber.")
     modulation: Choice[Literal["bpsk", "qpsk", "16qam"]] = key("bpsk", "bpsk, qpsk or 16qam.")
     vote: Choice[Literal["majority", "weighted", "soft"]] = key(
-        "majority", "majority (the paper's), weighted by each link, or soft, by each symbol."
+        "weighted", "weighted by each link, soft, by each symbol, or majority (the paper's)."
     )
     sign_error: Number = key(
         0.3, "For weighted and soft votes: how often a user's own sign is wrong.", gt=0, lt=0.5
