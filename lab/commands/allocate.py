@@ -1,14 +1,17 @@
 """`airfed allocate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from airfed.common.errors import BadInput
-from airfed.lab.console import Json, out, print_json
+from airfed.common.errors import BadInput, suggestion
+from airfed.lab.console import Json, Settings, out, print_json
 
 PAPER_DEVICES = 11
+OPTIONS = ("discrete", "tie_aware", "device_power_dbm", "gamma")
+KEYS_OF_A_FILE = ("radio.direct", "radio.device_ris", "radio.ris_bs", "radio.cascade")
+KEYS_OF_A_DRAW = ("users", "radio.setting", "radio.bands", "radio.antennas", "radio.elements")
 
 
 def allocate(
@@ -18,33 +21,46 @@ def allocate(
     ] = None,
     power_dbm: Annotated[float, typer.Option(help="Transmit power of all devices together.")] = 30,
     noise_dbm: Annotated[float, typer.Option(help="Noise power on a subcarrier.")] = -50,
-    solver: Annotated[str, typer.Option(help="As allocation.solver in a scenario.")] = "fast",
+    solver: Annotated[str, typer.Option(help="fast, thorough, paper, or a baseline.")] = "fast",
     phase_bits: Annotated[int, typer.Option(help="RIS phase resolution; 0 is continuous.")] = 0,
     seed: Annotated[int, typer.Option(min=0, help="Fixes the draw, and the solver's.")] = 0,
+    settings: Settings = None,
     as_json: Json = False,
 ) -> None:
     """Choose devices, sub-bands, powers and RIS phases for one set of channels.
 
-    Example: airfed allocate uplink.mat --power-dbm 45 --noise-dbm -50
+    --set takes the other allocation keys, the sizes of a draw, or the names in a file.
+
+    Example: airfed allocate uplink.mat --power-dbm 45 --set allocation.device_power_dbm=40
     """
     from airfed.common.radio.file import read_uplink
     from airfed.common.radio.medium import Medium
-    from airfed.common.scenario.sections.radio import Radio
+    from airfed.common.scenario.load import parse_settings, validate_keys
     from airfed.lab.tables import plan_table
-    from airfed.server import allocation
 
+    keys = parse_settings(settings or [])
+    _refuse_keys_without_effect(keys, file)
+    scenario = validate_keys({"users": PAPER_DEVICES} | keys)
     channels, *later = (
-        read_uplink(file) if file else [Medium(Radio(), PAPER_DEVICES, seed).estimate()]
+        read_uplink(file, scenario.radio)  # type: ignore[arg-type, unused-ignore]
+        if file
+        else [Medium(scenario.radio, scenario.users or PAPER_DEVICES, seed).estimate()]
     )
     if later:
         raise BadInput(f"{file} holds {1 + len(later)} time steps, and a plan is for one.")
+
+    from airfed.server import allocation
+
+    options = {name: getattr(scenario.allocation, name) for name in OPTIONS}
     plan = allocation.allocate(
-        channels, power_dbm, noise_dbm, solver, phase_bits=phase_bits, seed=seed
+        channels, power_dbm, noise_dbm, solver, phase_bits=phase_bits, seed=seed, **options
     )
     if not len(plan.solution.devices):
         raise BadInput(f"With --solver {solver}, no device of {file} reaches the base station.")
     document = {name: getattr(plan, name).tolist() for name in ("band", "power_w", "phases", "ber")}
     document |= {"objective": plan.objective, "lower_bound": plan.lower_bound}
+    if len(plan.beam):
+        document["beam"] = {"real": plan.beam.real.tolist(), "imag": plan.beam.imag.tolist()}
     if as_json:
         print_json(document)
         return
@@ -53,3 +69,13 @@ def allocate(
         f"{len(plan.solution.devices)} of {channels.devices} devices send. Objective "
         f"{plan.objective:.6g}; none is below {plan.lower_bound:.6g}. --json adds the RIS phases."
     )
+
+
+def _refuse_keys_without_effect(keys: dict[str, Any], file: Path | None) -> None:
+    known = [f"allocation.{name}" for name in OPTIONS]
+    known += KEYS_OF_A_FILE if file else KEYS_OF_A_DRAW
+    for name in sorted(keys.keys() - set(known)):
+        leaf = name.rpartition(".")[2]
+        flagged = leaf in {"power_dbm", "noise_dbm", "solver", "phase_bits", "seed"}
+        hint = f"Use --{leaf.replace('_', '-')}." if flagged else suggestion(name, known)
+        raise BadInput(f"--set {name} has no effect on this plan. {hint}")

@@ -13,6 +13,8 @@ from airfed.common.arrays import Complex, Real
 from airfed.server.allocation.compiled import inner, kernel
 from airfed.server.allocation.power import AUDIBLE, fill
 
+MOMENTUM = 0.6
+
 
 @inner
 def turn_towards(pull: Complex, inertia: float, setting: Complex, turned: Complex) -> None:
@@ -78,22 +80,25 @@ def ascend(
 ) -> float:
     """Raise the weighted sum of reliabilities, with the powers renewed at every step.
 
-    Each step turns every element along the gradient, and is damped while it fails to gain.
+    Each step turns every element along the gradient, and on along its last stride. A step that
+    fails to gain is tried without that momentum, and then damped.
     `setting` is the start; the result is written into it and into `shares`.
     """
     count, antennas, size = pairs.shape
     trial, pull = np.empty(size, np.complex128), np.empty(size, np.complex128)
-    channels = np.empty(count * antennas, np.complex128)
+    stride, channels = np.empty(size, np.complex128), np.empty(count * antennas, np.complex128)
     gains, filled, slopes = np.empty(count), np.empty(count), np.empty(count)
-    value, inertia, candidate = -1.0, 0.0, setting
+    value, inertia, momentum, candidate = -1.0, 0.0, -MOMENTUM / 2, setting
     for _ in range(300):
         receive(pairs, candidate, channels, gains)
         reached = fill(gains, priority, caps, filled)
         if reached >= value:
             gained, value = reached - value, reached
+            momentum = min(momentum + MOMENTUM / 2, MOMENTUM)
             for k in range(count):
                 shares[k] = filled[k]
             for i in range(size):
+                stride[i] = momentum * (candidate[i] - setting[i]).conjugate()
                 setting[i] = candidate[i]
             if gained <= tolerance * value:
                 break
@@ -103,8 +108,11 @@ def ascend(
         elif inertia > 1e3 or reached > value * (1 - 1e-8):
             break
         else:
-            inertia = 2 * inertia + 0.5
+            inertia = inertia + 0.1 if momentum > 0 else 2 * inertia + 0.5
+            momentum = -MOMENTUM / 2
         # The pull's entries are about 1 / size.
         turn_towards(pull, inertia / size, setting, trial)
+        if momentum > 0:
+            turn_towards(stride, 1.0, trial, trial)
         candidate = trial
     return value

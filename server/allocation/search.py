@@ -1,4 +1,4 @@
-"""Local search: take a few senders out, and put devices back where they suit the others best."""
+"""Local search: take a few senders out, and put devices back where they suit the rest best."""
 
 import math
 
