@@ -25,7 +25,7 @@ from airfed.common.weights import (
 
 def train(message: Message, context: Context) -> Message:
     model, order = _model(message, context), read(Order, message.content)
-    before = get_buffers(model)
+    before = messages.from_record(message.content[messages.BUFFERS])
     gradient, _ = _gradient(model, context, order)
     content = RecordDict({messages.WEIGHTS: to_record({"gradient": gradient})})
     after = get_buffers(model)

@@ -42,15 +42,15 @@ def set_weights(model: nn.Module, weights: Real) -> None:
 
 
 def get_buffers(model: nn.Module) -> Arrays:
-    """Copies of the buffers that belong to the model's state."""
+    """The buffers that belong to the model's state. The arrays share their memory."""
     if not (buffers := dict(model.named_buffers())):
         return {}
-    return {name: buffers[name].numpy().copy() for name in model.state_dict() if name in buffers}
+    return {name: buffers[name].numpy() for name in model.state_dict() if name in buffers}
 
 
 def set_buffers(model: nn.Module, buffers: Arrays) -> None:
     for name, array in buffers.items():
-        model.get_buffer(name).copy_(torch.tensor(array))
+        np.copyto(model.get_buffer(name).numpy(), array)
 
 
 def shared_mask(model: nn.Module, seed: int, round_: int) -> Mask | None:

@@ -5,6 +5,7 @@ Flower's `Strategy.start` always begins at round 1, so the loop over its hooks i
 
 import hashlib
 import time
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -87,7 +88,7 @@ class Training:
                 pooled, bits = self._federation.pool(0, grid, messages.PRIOR)
                 self.strategy.ledger.totals["buffer_bits"] += bits
                 prepare(self._model, pooled)
-            self._federation.replicas.buffers = get_buffers(self._model)
+            self._federation.replicas.buffers = deepcopy(get_buffers(self._model))
             self._arrays = messages.to_record({"weights": get_weights(self._model)})
             self._first_loss = self._validate(grid)
             self._save(folder)
