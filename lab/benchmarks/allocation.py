@@ -25,7 +25,9 @@ def measure() -> list[dict[str, object]]:
     cells, rows = draws(DRAWS), []
     for power_dbm in POWERS_DBM:
         known = [
-            min(allocate(cell, power_dbm, NOISE_DBM, "thorough", seed=s).objective for s in range(5))
+            min(
+                allocate(cell, power_dbm, NOISE_DBM, "thorough", seed=s).objective for s in range(5)
+            )
             for cell in cells
         ]
         rows += compare(cells, power_dbm, known)

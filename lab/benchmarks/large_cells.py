@@ -60,6 +60,8 @@ def _draw(devices: int, bands: int, elements: int) -> UplinkChannels:
     ris_bs = np.empty((bands, ANTENNAS, elements), complex)
     for band in range(bands):
         here = slice(band, band + 1)
-        for link, part in zip(links, (direct[:, here], device_ris[:, here], ris_bs[here]), strict=True):
+        for link, part in zip(
+            links, (direct[:, here], device_ris[:, here], ris_bs[here]), strict=True
+        ):
             part[:] = link.realize(complex_normal(rng, part.shape))
     return UplinkChannels(direct, device_ris, ris_bs)

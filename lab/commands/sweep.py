@@ -8,6 +8,7 @@ import typer
 from airfed.common.errors import RunFailed
 from airfed.lab.console import Json, Settings, err, out, print_json
 
+Seeds = Annotated[int | None, typer.Option(metavar="N", help="Repeat with the seeds 0 to N - 1.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time.", show_default="cores")]
 Ray = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Run on this Ray cluster, not here.")
@@ -20,7 +21,7 @@ def sweep(
         list[str] | None,
         typer.Option(metavar="KEY=A,B,...", help="A key and its values. May be repeated."),
     ] = None,
-    seeds: Annotated[int | None, typer.Option(help="Repeat with the seeds 0 to N - 1.")] = None,
+    seeds: Seeds = None,
     settings: Settings = None,
     folder: Annotated[
         Path | None,

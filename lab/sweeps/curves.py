@@ -75,6 +75,12 @@ def plot_of(panel: Panel, tables: Tables, axes: Sequence[str]) -> Plot:
     x = panel.x or next(iter(numeric), "round")
     score = next(name for name in columns_of(tables["curves"]) if name.startswith("validation_"))
     y = panel.y or [score if x == "round" else score.removeprefix("validation_")]
+    if panel.table:
+        if panel.table not in tables:
+            raise BadInput(
+                f"The sweep has no table {panel.table}. {suggestion(panel.table, tables)}"
+            )
+        tables = {panel.table: tables[panel.table]}
     rows = [row for row in _table_with([x, *y], tables) if _is_shown(row, panel)]
     apart = [axis for axis in axes if axis != x and len({row[axis] for row in results}) > 1]
 

@@ -23,6 +23,8 @@ class Panel(Section):
 
     x: str | None = None
     y: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    table: str | None = None
+    """Needed only where several have those columns; results.csv comes first."""
     title: str = ""
     only: dict[str, list[Any]] = Field(default_factory=dict)
     """For some axes, the values that are drawn."""

@@ -59,7 +59,8 @@ def as_csv(rows: Sequence[Row]) -> bytes:
     """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
     text, columns = io.StringIO(), columns_of(rows)
     writer = csv.writer(text)
-    for cells in [columns, *([row.get(name) for name in columns] for row in rows)]:
+    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
+    for cells in lines:
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
             for cell in cells
