@@ -8,6 +8,7 @@ from airfed.client.setup import scenario_of, user_of
 from airfed.common import messages
 from airfed.common.arrays import Real
 from airfed.common.link import Link, LinkState, Signal
+from airfed.common.link.signal import length
 from airfed.common.messages import (
     BUFFERS,
     MEMORY,
@@ -63,7 +64,7 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
     if reply.has_error():
         return reply
     gradient = flatten(reply.content.pop(WEIGHTS))
-    norm = float(np.linalg.norm(gradient.astype(float)))
+    norm = length(gradient)
     if not np.isfinite(norm):
         return Message(Error(messages.NOT_FINITE, "its gradient is not finite"), reply_to=message)
     if 0 < scenario.training.clip_norm < norm:

@@ -1,11 +1,19 @@
 """What makes one seed give the same bits on every engine."""
 
+import math
 import zlib
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 
 def stream(seed: int, purpose: str, user: int = 0, round_: int = 0) -> Generator:
     """The random stream for one purpose, which no other draw can disturb."""
     return np.random.default_rng([zlib.crc32(purpose.encode()), user, round_, seed])
+
+
+def random_integers(rng: Generator, count: int, kind: type[np.integer]) -> NDArray[np.integer]:
+    """Uniform over the whole type. Cut from the generator's words, they come quickest."""
+    words = math.ceil(count * np.dtype(kind).itemsize / 8)
+    return rng.bit_generator.random_raw(words).view(kind)[:count]

@@ -13,6 +13,7 @@ from airfed.common.errors import BadInput
 from airfed.common.link.modulation import MODULATIONS
 from airfed.common.link.signal import LinkState, Signal, root_mean_square
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
+from airfed.common.seeding import random_integers
 from airfed.common.units import from_db
 
 
@@ -122,7 +123,7 @@ def bernoulli_bits(count: int, chance: float, rng: Generator) -> PackedBits:
     of `chance` are more digits drawn.
     """
     rest, leading = math.modf(256 * min(chance, 1 - 1e-16))
-    digits = rng.bit_generator.random_raw(-(-count // 8)).view(np.uint8)[:count]
+    digits = random_integers(rng, count, np.uint8)
     below, tied = digits < int(leading), np.flatnonzero(digits == int(leading))
     below[tied] = rng.random(len(tied)) < rest
     return np.packbits(below)

@@ -11,6 +11,7 @@ from airfed.common.arrays import PackedBits, Real
 from airfed.common.errors import BadInput
 from airfed.common.link.signal import Signal, root_mean_square
 from airfed.common.registry import Registry
+from airfed.common.seeding import random_integers
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 
 SIGNS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1).astype(np.float32) * 2 - 1
@@ -61,10 +62,12 @@ class SignEncoder(Encoder):
     """
 
     def encode(self, values: Real, rng: Generator) -> Signal:
-        if self.uplink.dither:
-            reach = self.uplink.dither * root_mean_square(values)
-            values = values + rng.uniform(-reach, reach, len(values))
-        return Signal(len(values), self.width, pack_signs(values, rng))
+        if not (reach := self.uplink.dither and self.uplink.dither * root_mean_square(values)):
+            return Signal(len(values), self.width, pack_signs(values, rng))
+        # Odd 16-bit integers are symmetric about 0, and four times cheaper than floats.
+        noise = random_integers(rng, len(values), np.int16)
+        noise |= 1
+        return Signal(len(values), self.width, np.packbits(values > noise * np.float32(reach / 2**15)))
 
     def levels(self, signal: Signal) -> Real:
         return unpack_signs(signal.payload, signal.size)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import norm
 
 from airfed.common.arrays import PackedBits, Real
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
@@ -77,6 +78,11 @@ class Signal:
         return values
 
 
+def length(values: Real) -> float:
+    """The Euclidean norm, by BLAS, which neither overflows nor underflows on the way."""
+    return float(norm(values, check_finite=False))
+
+
 def root_mean_square(values: Real) -> float:
     """In single precision, as a scale is sent."""
-    return float(np.float32(np.sqrt(np.mean(np.square(values, dtype=float)))))
+    return float(np.float32(length(values) / math.sqrt(len(values))))
