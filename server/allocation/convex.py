@@ -85,10 +85,12 @@ class RankOne:
             leading: Complex = vectors[:, -1]
             if values[-1] > self._trace * (1 - RANK_TOLERANCE):
                 break
-            self._reward.value = 2**step * _real_form(np.outer(leading, leading.conj()))
-        return (
-            np.exp(1j * np.angle(leading * leading[-1].conj())) if self._unit_modulus else leading
-        )
+            # Starting from a mix of the eigenvectors leaves the saddle that symmetry can make.
+            point = leading if step else vectors @ values / np.linalg.norm(values)
+            self._reward.value = 2**step * _real_form(np.outer(point, point.conj()))
+        if self._unit_modulus:
+            leading = np.exp(1j * (np.angle(leading) - np.angle(leading[-1])))
+        return leading
 
 
 def _real_form(hermitian: Complex) -> Real:

@@ -15,8 +15,9 @@ MOST_SIZES = 16
 PATIENCE = 3
 """The scan ends after this many sizes that are no better."""
 COLD_MOVES, WARM_MOVES, THOROUGH_MOVES, THOROUGH_RUNS = 48, 16, 800, 3
-MOVE_ENTRIES = 50_000
-"""Where the senders' matrices have more entries than this, there are fewer moves in proportion."""
+MOVE_SENDERS, MOVE_ENTRIES = 8, 200_000
+"""Moves grow with the senders past the first, until their matrices' entries exceed the second."""
+LARGE_CELL = 10**7
 ROTATIONS, THOROUGH_ROTATIONS = 8, 32
 
 
@@ -73,12 +74,13 @@ def _search(problem: Problem, start: Solution, moves: int, rng: Generator) -> So
     members[:count, 0], members[:count, 1] = start.devices, start.bands
     setting = np.append(start.reflection, 1)
     entries = count * problem.channels.direct.shape[2] * len(setting)
-    draws = rng.random((min(moves, moves * MOVE_ENTRIES // entries), *DRAWS))
+    scale = min(max(1, count / MOVE_SENDERS), MOVE_ENTRIES / entries)
+    draws = rng.random((int(moves * scale), *DRAWS))
     count = improve(problem.cell(), pool, members, count, setting, draws)
     devices, bands = members[:count].T.copy()
     best = for_pairs(problem, devices, bands, setting[:-1] / setting[-1], TOLERANCE)
     # On a large cell each alternation reads all the channels, and must earn that.
-    least_gain = TOLERANCE if entries < MOVE_ENTRIES else SCAN_TOLERANCE
+    least_gain = TOLERANCE if problem.channels.device_ris.size < LARGE_CELL else SCAN_TOLERANCE
     while True:
         trial = for_reflection(problem, best.reflection)
         if not problem.cost(trial) < problem.cost(best) * (1 - least_gain):

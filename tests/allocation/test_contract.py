@@ -80,6 +80,33 @@ def test_plans_are_feasible_bounded_and_free_of_scale(solver):
 
 
 @every_solver
+def test_no_device_exceeds_its_cap(solver):
+    @settings(max_examples=4 if solver in IN_CVXPY else 20)
+    @given(
+        seed=st.integers(0, 2**32),
+        power_dbm=st.integers(-30, 30),
+        below_db=st.lists(st.integers(-3, 20), min_size=3, max_size=3),
+        tie_aware=st.booleans(),
+    )
+    def holds(seed, power_dbm, below_db, tie_aware):
+        links, caps_dbm = draw(seed), power_dbm - np.array(below_db)
+        options = {"device_power_dbm": caps_dbm, "tie_aware": tie_aware}
+        plan = allocate(UplinkChannels(*links), power_dbm, 0, solver, **options)
+        check(plan, links, solver, power_dbm)
+        assert np.all(plan.power_w <= 10 ** (caps_dbm / 10 - 3) * (1 + 1e-9))
+
+    holds()
+
+
+@every_solver
+@pytest.mark.parametrize("power_dbm", [-250, 250])
+def test_the_ends_of_the_power_range(solver, power_dbm):
+    plan = allocate(UplinkChannels(*draw(6)), power_dbm, -power_dbm, solver)
+    assert plan.power_w.sum() == pytest.approx(10 ** (power_dbm / 10 - 3), rel=1e-6, abs=0)
+    assert plan.lower_bound <= plan.objective < np.inf
+
+
+@every_solver
 def test_one_device_and_one_antenna_have_a_closed_form(solver):
     direct, device_ris, ris_bs = links = draw(1, devices=1, bands=1, antennas=1)
     plan = allocate(UplinkChannels(*links), -10, 0, solver)
@@ -101,13 +128,15 @@ def test_degenerate_sizes(solver, sizes):
 
 @every_solver
 def test_without_a_direct_path_only_the_ris_carries(solver):
-    links = draw(3)
+    links = draw(3, devices=1, bands=1, antennas=1)
     links[0] *= 0
     plan = allocate(UplinkChannels(*links), 0, 0, solver)
     if solver in WITHOUT_RIS:
         assert (plan.objective, plan.power_w.sum()) == (np.inf, 0)
     else:
         check(plan, links, solver)
+        aligned = pytest.approx(np.abs(links[1] * links[2]).sum() ** 2, rel=1e-3)
+        assert (plan.snr[0] == aligned) == (solver != "random-ris")
 
 
 @every_solver
