@@ -10,10 +10,10 @@ from flwr.app import Context
 from pydantic import BaseModel, ConfigDict
 
 from airfed.common.errors import BadInput
-from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, TEXT_KEYS
+from airfed.common.scenario.load import PATH_KEYS, plugins_of
 
 SERVER_KEYS = ("strategy", "allocation.", "radio.")
-"""A device never loads the plug-ins that these keys name."""
+"""A device never opens the files and plug-ins that these keys name."""
 
 
 class Site(BaseModel):
@@ -30,10 +30,9 @@ class Site(BaseModel):
     def adapt(self, keys: dict[str, Any]) -> dict[str, Any]:
         """The server's scenario, by dotted key, as this device runs it."""
         keys = dict(keys)
-        for name in keys.keys() - TEXT_KEYS:
-            if isinstance(value := keys[name], str) and ":" in value:
-                idle = name.startswith(SERVER_KEYS)
-                keys[name] = value.replace(":", " ") if idle else self._plugin(name, value)
+        for name, value in plugins_of(keys).items():
+            idle = name.startswith(SERVER_KEYS)
+            keys[name] = value.replace(":", " ") if idle else self._plugin(name, value)
         if self.data:
             if keys["task"] != "estimation":
                 raise BadInput(f"--data holds channels, but the run's task is {keys['task']}.")
@@ -42,11 +41,11 @@ class Site(BaseModel):
                 keys |= dict.fromkeys(("data.rx", "data.tx", "data.array"))
             keys["data.file"] = None
         for name in PATH_KEYS:
-            if name.startswith("data.") and keys[name] not in {None, DEFAULTS[name]}:
+            if keys[name] and not name.startswith(SERVER_KEYS):
                 keys[name] = self._locate(name, Path(keys[name]))
         if self.data:
             keys |= {"data.file": self.data, "data.split": "own"}
-            keys |= {"data.variable": self.variable, "data.axes": self.axes}
+            keys |= {"data.variable": self.variable, "data.axes": self.axes, "data.position": None}
         return keys
 
     def _offers(self, path: Path) -> bool:

@@ -1,0 +1,271 @@
+"""The stream's server and Grid, against clients in this process, under real TLS on loopback."""
+
+import json
+import queue
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import grpc
+import pytest
+from flwr.app import Message, RecordDict
+
+from airfed.client.app import app
+from airfed.client.site import Site
+from airfed.client.stream import answer_stream
+from airfed.common import messages, stream, wire
+from airfed.common.errors import BadInput, RunFailed
+from airfed.common.flower_private import act_as_server
+from airfed.common.kit import Kit
+from airfed.common.messages import Update, read, records
+from airfed.common.scenario import load_scenario
+from airfed.common.stream import Invitation
+from airfed.common.threads import one_thread
+from airfed.common.version import VERSION
+from airfed.lab.deployment import attending
+from airfed.lab.deployment.credentials import make_kits
+from airfed.lab.engines.flower import free_port
+from airfed.server.run_folder import RunFolder
+from airfed.server.stream import grids, lobby
+from airfed.server.training import Training
+from deployed import until
+from helpers import TINY, train
+
+NODES = [100, 101, 102]
+SMALL = TINY | {"users": 3, "uplink.channel": "ideal"}
+
+
+class Bench:
+    """A lobby with its Grid. The test hands out the tokens that a SuperLink would carry."""
+
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+        make_kits(folder, "127.0.0.1", 4, free_port() - 1)
+        self.lobby = lobby.Lobby(Kit.read(folder / "server.kit", "server"), "127.0.0.1", NODES)
+        stack.callback(self.lobby.close, None)
+        self.grid = grids.StreamGrid(SimpleNamespace(run=SimpleNamespace(run_id=1)), self.lobby)
+        self.calls, self.turn = {}, threading.Lock()
+
+    def kit(self, user):
+        return Kit.read(self.folder / f"user-{user}.kit", "client")
+
+    def channel(self, user):
+        return self.stack.enter_context(stream.open_channel(self.kit(user)))
+
+    def attend(self, user, version=VERSION):
+        call = self.channel(user).unary_stream(stream.method(stream.ATTEND))(version.encode())
+        next(call)
+        self.calls[user] = call
+        return self.lobby.seats()[NODES[user]]
+
+    def exchange(self, channel, token):
+        replies = queue.SimpleQueue()
+        self.stack.callback(replies.put, None)
+        call = channel.stream_stream(stream.method(stream.EXCHANGE))
+        return call(iter(replies.get, None), metadata=[(stream.TOKEN, token)], timeout=20), replies
+
+    def connect(self, user):
+        seat = self.attend(user)
+        ends = self.exchange(self.channel(user), seat.token)
+        until(lambda: seat.streaming)
+        return ends
+
+    def play(self, user, tamper=lambda message, reply: reply, claims=None, **site):
+        """The real ClientApp, in a thread."""
+        seat, site_file = self.attend(user), self.folder / f"site-{user}.json"
+        site_file.write_text(Site(kit=self.folder / f"user-{user}.kit", **site).model_dump_json())
+        config = {"partition-id": user if claims is None else claims, "site": str(site_file)}
+        context = SimpleNamespace(run_id=id(self), node_config=config, state=RecordDict())
+
+        def answer(message, context):
+            # The users of one process share a model.
+            with self.turn:
+                return tamper(message, app(message, context))
+
+        invitation = Message(records(Invitation(seat.token)), seat.node, stream.INVITE)
+        threading.Thread(
+            target=answer_stream, args=(answer, invitation, context), daemon=True
+        ).start()
+        until(lambda: seat.streaming)
+
+    def train(self, overrides):
+        scenario, folder = load_scenario("quick", overrides), RunFolder(self.folder / "run")
+        with folder.claim(scenario, resume=False), one_thread():
+            Training(scenario).run(self.grid, folder)
+        return folder.summary()
+
+    def farewell(self, user):
+        return json.loads(next(self.calls[user]))
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(grids, "SETTLE_S", 0)
+    monkeypatch.setattr(lobby, "CLOSING_S", 0.01)
+    act_as_server(1)
+    with ExitStack() as stack:
+        yield Bench(tmp_path, stack)
+
+
+def refusal(call):
+    with pytest.raises(grpc.RpcError) as caught:
+        next(call)
+    return caught.value.code()
+
+
+def ask(bench, users, timeout=20):
+    asked = [Message(RecordDict(), NODES[user], "train") for user in users]
+    pool = bench.stack.enter_context(ThreadPoolExecutor(1))
+    return pool.submit(bench.grid.send_and_receive, asked, timeout=timeout)
+
+
+def echo(frame):
+    return wire.encode(Message(RecordDict(), reply_to=wire.decode(frame)))
+
+
+def test_a_token_works_once_and_only_with_its_users_key(bench):
+    token, _ = bench.attend(0).token, bench.attend(1)
+    for user, offered in ((0, "0" * 64), (0, ""), (1, token), (2, token)):
+        call, _ = bench.exchange(bench.channel(user), offered)
+        assert refusal(call) == grpc.StatusCode.UNAUTHENTICATED
+    first = bench.exchange(bench.channel(0), token)
+    until(lambda: bench.grid.get_node_ids() == [100])
+    assert refusal(bench.exchange(bench.channel(0), token)[0]) == grpc.StatusCode.UNAUTHENTICATED
+    assert first[0].is_active()
+
+
+def test_the_right_token_is_of_no_use_without_a_known_key_and_tls(bench, tmp_path):
+    token, kit = bench.attend(0).token, bench.kit(0)
+    make_kits(tmp_path / "other", "127.0.0.1", 1, kit.port)
+    stranger = Kit.read(tmp_path / "other/user-0.kit", "client")
+    keyless = grpc.ssl_channel_credentials(kit.authority.encode())
+    for channel in (
+        stream.open_channel(stranger.model_copy(update={"authority": kit.authority})),
+        grpc.secure_channel(kit.stream_address, keyless, stream.OPTIONS),
+        grpc.insecure_channel(kit.stream_address, stream.OPTIONS),
+    ):
+        with channel:
+            assert refusal(bench.exchange(channel, token)[0]) == grpc.StatusCode.UNAVAILABLE
+    assert not bench.grid.get_node_ids()
+
+
+def test_a_reply_is_from_the_stream_that_carried_it_and_garbage_is_an_error(bench):
+    ends, asking = [bench.connect(0), bench.connect(1)], ask(bench, [0, 1])
+    forged = Message(RecordDict(), reply_to=Message(RecordDict(), NODES[2], "train"))
+    for (call, replies), answer in zip(ends, (wire.encode(forged), b"\xc1"), strict=True):
+        next(call)
+        replies.put(answer)
+    errors = {reply.metadata.src_node_id: reply.has_error() for reply in asking.result()}
+    assert errors == {100: False, 101: True}
+
+
+def test_a_late_user_holds_up_one_round_and_its_reply_is_not_taken_for_the_next(bench):
+    call, replies = bench.connect(0)
+    assert ask(bench, [0], timeout=0.05).result() == []
+    assert bench.grid.get_node_ids() == []
+    assert ask(bench, [0], timeout=None).result() == []
+    next(call)
+    replies.put(b"late")
+    until(lambda: bench.grid.get_node_ids() == [100])
+    asking = ask(bench, [0])
+    replies.put(echo(next(call)))
+    assert [reply.has_content() for reply in asking.result()] == [True]
+
+
+def test_a_round_does_not_wait_for_a_user_who_has_gone(bench):
+    call, _ = bench.connect(0)
+    asking = ask(bench, [0], timeout=None)
+    next(call)
+    call.cancel()
+    assert asking.result(20) == []
+    assert bench.farewell(0)["status"] == "retry"
+
+
+def test_an_oversized_reply_costs_its_sender_the_seat(monkeypatch, request):
+    small = [("grpc.max_receive_message_length", 1000), *stream.OPTIONS[1:]]
+    monkeypatch.setattr(stream, "OPTIONS", small)
+    bench = request.getfixturevalue("bench")
+    (call, replies), asking = bench.connect(0), ask(bench, [0], timeout=None)
+    next(call)
+    replies.put(bytes(2000))
+    assert asking.result(20) == []
+    assert not bench.lobby.seats()
+
+
+def test_a_run_on_the_stream_has_the_local_engines_model(bench, tmp_path):
+    for user in range(3):
+        bench.play(user)
+    assert bench.train(SMALL)["model_sha256"] == train(tmp_path / "local", SMALL)["model_sha256"]
+
+
+def test_bad_replies_are_counted_and_change_the_model_as_silence_would(tmp_path, bench):
+    def spoil(**changes):
+        def tamper(message, reply):
+            if "Update" in reply.content and read(Update, reply.content).round in {2, 3}:
+                reply.content["Update"].update(changes)
+            return reply
+
+        return tamper
+
+    summaries = []
+    for number, changes in enumerate(({"round": 1}, {"scale": 1e9}, {"payload": bytes(10**6)})):
+        other = Bench(tmp_path / str(number), bench.stack)
+        other.play(0), other.play(1, spoil(**changes)), other.play(2)
+        summaries.append(other.train(SMALL))
+        assert summaries[-1]["missing_replies"] == [{"user": 1, "first_round": 2, "last_round": 3}]
+    assert len({summary["model_sha256"] for summary in summaries}) == 1
+
+
+def test_a_user_is_who_its_key_says(bench):
+    bench.play(0), bench.play(1), bench.play(2, claims=1)
+    summary = bench.train(SMALL | {"faults.join_s": 1})
+    assert summary["participation"] == [1, 1, 0]
+    assert "has the key of user 2" in bench.farewell(2)["reason"]
+
+
+def test_a_server_without_a_quorum_names_its_address(bench):
+    with pytest.raises(RunFailed, match=rf"\[0, 1, 2\] did not join.*{bench.lobby.address}"):
+        bench.train(SMALL | {"faults.join_s": 0.01})
+
+
+def test_a_device_with_its_own_file_sends_no_covariance(bench, data_dir):
+    shares = []
+
+    def watch(message, reply):
+        if messages.POOLED in reply.content:
+            shares.append(len(reply.content[messages.POOLED]))
+        return reply
+
+    file = data_dir / "factory-60ghz/downlink-16x64.mat"
+    bench.play(0), bench.play(1), bench.play(2, watch, data=file)
+    summary = bench.train(SMALL | {"data.rx": 16, "data.tx": 64})
+    assert (summary["missing_replies"], set(shares)) == ([], {0})
+    assert any(file.name in origin for origin in summary["data"])
+    assert "lmmse" not in summary["baselines"]
+
+
+def give_up(kit, tmp_path, wait_s=0):
+    kit.write(path := tmp_path / f"{time.monotonic_ns()}.kit")
+    with pytest.raises((BadInput, RunFailed)) as caught:
+        attending.attend(Site(kit=path), wait_s)
+    assert kit.stream_address in str(caught.value)
+    return str(caught.value)
+
+
+def test_a_client_names_the_address_and_the_cause(bench, tmp_path, monkeypatch):
+    kit = bench.kit(0)
+    make_kits(tmp_path / "other", "127.0.0.1", 1, kit.port)
+    assert "does not fit" in give_up(Kit.read(tmp_path / "other/user-0.kit", "client"), tmp_path)
+    assert "another host name" in give_up(kit.model_copy(update={"host": "localhost"}), tmp_path)
+    assert "users 0 to 2" in give_up(bench.kit(3), tmp_path)
+    with socket.socket() as idle:
+        idle.bind(("127.0.0.1", 0))
+        elsewhere = kit.model_copy(update={"port": idle.getsockname()[1] - 1})
+        assert "nothing listens" in give_up(elsewhere, tmp_path)
+    bench.attend(0)
+    assert "another client is connected as user 0" in give_up(kit, tmp_path)
+    monkeypatch.setattr(attending, "VERSION", "0.0.1")
+    assert "runs airfed 0.0.1" in give_up(bench.kit(1), tmp_path)
