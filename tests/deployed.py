@@ -1,13 +1,88 @@
 """What the tests of deployments share."""
 
 import csv
+import os
+import subprocess
 import time
 
-from helpers import TINY
+import psutil
+
+from airfed.common.scenario import load_scenario
+from airfed.common.scenario.render import render
+from helpers import AIRFED, TINY, train
 
 ENDLESS_S = 240
-LONG = TINY | {"rounds": 3000, "evaluation.every": 50, "uplink.channel": "ideal"}
-"""Cheap rounds, and enough of them for a fault to fall among them."""
+PACED = '''
+import time
+from pathlib import Path
+
+from airfed.common.link.channels import Channel
+
+
+class Paced(Channel):
+    def transmit(self, signal, state, rng):
+        time.sleep(0.25 * Path(__file__).with_name("hold").exists())
+        return signal
+'''
+
+
+class Files:
+    """A folder with a scenario whose plug-in slows the rounds, so that faults fall among them."""
+
+    def __init__(self, path, users):
+        self.path, self.scenario = path, path / "paced.toml"
+        path.mkdir()
+        (path / "paced.py").write_text(PACED)
+        keys = TINY | {"users": users, "rounds": 800, "evaluation.every": 10}
+        self._keys = keys | {"uplink.channel": "ideal"}
+        text = render(load_scenario("quick", self._keys))
+        self.scenario.write_text(text.replace('channel = "ideal"', 'channel = "paced:Paced"'))
+        (path / "hold").touch()
+
+    def hurry(self):
+        (self.path / "hold").unlink()
+
+    def local_model(self, folder):
+        return train(folder, self._keys)["model_sha256"]
+
+
+class Commands:
+    """Starts airfed commands in `folder`, and can find all that they have started."""
+
+    def __init__(self, folder):
+        self.folder, self._started = folder, []
+
+    def start(self, *arguments, under=()):
+        log = self.folder / f"{len(self._started)}-{arguments[0]}.log"
+        with log.open("wb") as file:
+            process = subprocess.Popen(
+                [*under, "env", "--default-signal=INT", AIRFED, *map(str, arguments)],
+                cwd=self.folder,
+                env=os.environ | {"AIRFED_TEST_MARK": str(self.folder)},
+                stdout=file,
+                stderr=file,
+            )
+        process.output = log.read_text
+        self._started.append(process)
+        return process
+
+    def survivors(self):
+        def ours(process):
+            return (process.info["environ"] or {}).get("AIRFED_TEST_MARK") == str(self.folder)
+
+        return list(filter(ours, psutil.process_iter(["environ"])))
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+            print(process.args, process.output(), sep="\n")
+
+
+def only_run(runs):
+    """The one run folder, once it is there."""
+    (folder,) = until(lambda: list(runs.glob("*")))
+    return folder
 
 
 def until(condition, timeout_s=ENDLESS_S, pause_s=0.01):

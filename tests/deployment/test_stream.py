@@ -35,7 +35,7 @@ from deployed import until
 from helpers import TINY, train
 
 NODES = [100, 101, 102]
-SMALL = TINY | {"users": 3, "uplink.channel": "ideal"}
+SMALL = TINY | {"users": 3, "uplink.channel": "ideal", "faults.join_s": 20}
 
 
 class Bench:
