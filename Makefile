@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := client common lab server
+DOCKER_TESTS := tests/deployment/test_compose.py
 
-.PHONY: run install test test-slow lint format
+.PHONY: run install test test-slow test-docker lint format
 
 run: install
 	$(BIN)/airfed run
@@ -13,7 +14,10 @@ test: install
 	$(BIN)/pytest -m "not slow"
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --ignore $(DOCKER_TESTS)
+
+test-docker: install
+	$(BIN)/pytest $(DOCKER_TESTS)
 
 lint: install .types/airfed
 	$(BIN)/ruff check

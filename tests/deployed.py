@@ -12,7 +12,7 @@ from airfed.common.scenario.render import render
 from helpers import AIRFED, TINY, train
 
 ENDLESS_S = 240
-PACED = '''
+PACED = """
 import time
 from pathlib import Path
 
@@ -23,7 +23,7 @@ class Paced(Channel):
     def transmit(self, signal, state, rng):
         time.sleep(0.25 * Path(__file__).with_name("hold").exists())
         return signal
-'''
+"""
 
 
 class Files:

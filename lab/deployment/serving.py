@@ -81,9 +81,10 @@ def unfinished(scenario: Scenario, parent: Path = RUNS) -> RunFolder | None:
     """The latest deployed run of this very scenario that can go on."""
     logs = sorted(parent.glob(f"*/{EVENTS}"), key=lambda log: log.stat().st_mtime, reverse=True)
     for folder in (RunFolder(log.parent) for log in logs):
-        if (folder.summary() or {}).get("status") in RESUMABLE:
-            with suppress(BadInput), folder.claim(scenario, resume=True):
-                return folder
+        with suppress(BadInput):
+            if (folder.summary() or {}).get("status") in RESUMABLE:
+                with folder.claim(scenario, resume=True):
+                    return folder
     return None
 
 

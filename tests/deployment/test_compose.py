@@ -5,9 +5,9 @@ import subprocess
 
 import docker
 import pytest
+from deployed import ENDLESS_S, Files, await_senders, last_row, only_run, until
 
 from airfed.server.run_folder import RunFolder
-from deployed import ENDLESS_S, Files, await_senders, last_row, only_run, until
 from helpers import ROOT
 
 pytestmark = pytest.mark.slow

@@ -6,10 +6,10 @@ import subprocess
 import time
 
 import pytest
+from deployed import ENDLESS_S, Files, await_senders, only_run, until
 
 from airfed.lab.deployment.credentials import make_kits
 from airfed.server.run_folder import RunFolder
-from deployed import ENDLESS_S, Files, await_senders, only_run, until
 
 SERVER = "10.77.0.1"
 

@@ -87,7 +87,7 @@ def test_only_an_unfinished_deployed_run_of_the_same_scenario_is_resumed(tmp_pat
     assert unfinished(scenario, tmp_path).path == folder.path
     assert unfinished(load_scenario("quick", {"seed": 1}), tmp_path) is None
     for status, resumed in (("failed", True), ("diverged", False), ("completed", False)):
-        folder.summary_file.write_text(f'{{"status": "{status}"}}')
+        folder.summary_file.write_text(f'{{"format": 1, "status": "{status}"}}')
         assert bool(unfinished(scenario, tmp_path)) == resumed
 
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import grpc
 import pytest
+from deployed import until
 from flwr.app import Message, RecordDict
 
 from airfed.client.app import app
@@ -31,7 +32,6 @@ from airfed.lab.engines.flower import free_port
 from airfed.server.run_folder import RunFolder
 from airfed.server.stream import grids, lobby
 from airfed.server.training import Training
-from deployed import until
 from helpers import TINY, train
 
 NODES = [100, 101, 102]
@@ -201,7 +201,7 @@ def test_a_run_on_the_stream_has_the_local_engines_model(bench, tmp_path):
     assert bench.train(SMALL)["model_sha256"] == train(tmp_path / "local", SMALL)["model_sha256"]
 
 
-def test_bad_replies_are_counted_and_change_the_model_as_silence_would(tmp_path, bench):
+def test_bad_replies_are_counted_and_what_they_hold_does_not_reach_the_model(tmp_path, bench):
     def spoil(**changes):
         def tamper(message, reply):
             if "Update" in reply.content and read(Update, reply.content).round in {2, 3}:
@@ -211,7 +211,7 @@ def test_bad_replies_are_counted_and_change_the_model_as_silence_would(tmp_path,
         return tamper
 
     summaries = []
-    for number, changes in enumerate(({"round": 1}, {"scale": 1e9}, {"payload": bytes(10**6)})):
+    for number, changes in enumerate(({"round": 1}, {"scale": 1e15}, {"payload": bytes(10**6)})):
         other = Bench(tmp_path / str(number), bench.stack)
         other.play(0), other.play(1, spoil(**changes)), other.play(2)
         summaries.append(other.train(SMALL))
