@@ -14,7 +14,7 @@ from airfed.client import learning
 from airfed.client.device import devices_of
 from airfed.client.mods import downlink_mod, uplink_mod
 from airfed.client.setup import scenario_of, user_of
-from airfed.client.site import site_of
+from airfed.client.site import has_own_data
 from airfed.client.stream import answer_stream
 from airfed.common import messages
 from airfed.common.arrays import Arrays
@@ -73,12 +73,18 @@ def prior(message: Message, context: Context) -> Message:
 
 def _share(compute: Callable[[], Arrays], message: Message, context: Context) -> Message:
     """A covariance reveals the span of its samples, so none is made of a device's own file."""
-    site = site_of(context)
-    arrays = {} if site and site.data else compute()
+    arrays = {} if has_own_data(context) else compute()
     return Message(RecordDict({messages.POOLED: to_record(arrays)}), reply_to=message)
+
+
+def whole_pool_only(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
+    """A pool without this device's share would make a weak baseline, so that one is left out."""
+    if has_own_data(context):
+        message.content[messages.POOLED] = to_record({})
+    return call_next(message, context)
 
 
 app.train(mods=[downlink_mod, uplink_mod])(learning.train)
 app.train("report", mods=[downlink_mod])(learning.report)
 app.evaluate(mods=[downlink_mod])(learning.validate)
-app.evaluate("test", mods=[downlink_mod])(learning.test)
+app.evaluate("test", mods=[whole_pool_only, downlink_mod])(learning.test)

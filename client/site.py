@@ -10,10 +10,11 @@ from flwr.app import Context
 from pydantic import BaseModel, ConfigDict
 
 from airfed.common.errors import BadInput
-from airfed.common.scenario.load import PATH_KEYS, plugins_of
+from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, plugins_of
 
 SERVER_KEYS = ("strategy", "allocation.", "radio.")
 """A device never opens the files and plug-ins that these keys name."""
+SIMULATION_KEYS = ("data.rx", "data.tx", "data.array", "data.generator")
 
 
 class Site(BaseModel):
@@ -33,20 +34,26 @@ class Site(BaseModel):
         for name, value in plugins_of(keys).items():
             idle = name.startswith(SERVER_KEYS)
             keys[name] = value.replace(":", " ") if idle else self._plugin(name, value)
-        if self.data:
-            if keys["task"] != "estimation":
-                raise BadInput(f"--data holds channels, but the run's task is {keys['task']}.")
-            if not keys["data.file"]:
-                # These describe the simulation, and a file has its own.
-                keys |= dict.fromkeys(("data.rx", "data.tx", "data.array"))
-            keys["data.file"] = None
-        for name in PATH_KEYS:
+        own = self._own_data(keys) if self.data else {}
+        for name in PATH_KEYS - own.keys():
             if keys[name] and not name.startswith(SERVER_KEYS):
                 keys[name] = self._locate(name, Path(keys[name]))
-        if self.data:
-            keys |= {"data.file": self.data, "data.split": "own"}
-            keys |= {"data.variable": self.variable, "data.axes": self.axes, "data.position": None}
-        return keys
+        return keys | own
+
+    def _own_data(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """The keys that put this device's file in place of its share of the scenario's data."""
+        for name, needed in (("task", "estimation"), ("data.training", "federated")):
+            if keys[name] != needed:
+                raise BadInput(f"--data needs {name} = {needed}, but the run has {keys[name]}.")
+        own: dict[str, Any] = {"data.file": self.data, "data.split": "own", "data.position": None}
+        own |= {"data.variable": self.variable, "data.axes": self.axes}
+        if not keys["data.file"]:
+            # These describe the simulation, and a file has its own.
+            own |= {name: DEFAULTS[name] for name in SIMULATION_KEYS}
+            # A file alone would turn the gate on, and the model must be the server's.
+            if keys["data.generator"] == DEFAULTS["data.generator"]:
+                own["model.gate"] = bool(keys["model.gate"])
+        return own
 
     def _offers(self, path: Path) -> bool:
         inside = self.files and ".." not in path.parts and path.is_relative_to(self.files)
@@ -83,6 +90,11 @@ class Site(BaseModel):
 def site_of(context: Context) -> Site | None:
     """None outside a deployment."""
     return _read(str(context.node_config.get("site", "")))
+
+
+def has_own_data(context: Context) -> bool:
+    site = site_of(context)
+    return bool(site and site.data)
 
 
 @cache

@@ -72,7 +72,9 @@ class RadioScheduler(Scheduler):
                 f"{', '.join(sorted(OVER_THE_AIR))}."
             )
         if channel.superposes and scenario.allocation.device_power_dbm:
-            raise BadInput("allocation.device_power_dbm does not apply to uplink.channel = aircomp.")
+            raise BadInput(
+                "allocation.device_power_dbm does not apply to uplink.channel = aircomp."
+            )
         receiver = station_array(scenario, scenario.data.tx or 0) if scenario.one_cell else None
         self._medium = Medium(radio, scenario.user_count, scenario.seed, receiver)
         self._snr = watts(radio.power_dbm) / radio.subcarriers / radio.noise_w

@@ -6,12 +6,12 @@ import subprocess
 import time
 
 import psutil
+import tomli_w
 
 from airfed.common.scenario import load_scenario
-from airfed.common.scenario.render import render
 from helpers import AIRFED, TINY, train
 
-ENDLESS_S = 240
+ENDLESS_S = 150
 PACED = """
 import time
 from pathlib import Path
@@ -33,10 +33,11 @@ class Files:
         self.path, self.scenario = path, path / "paced.toml"
         path.mkdir()
         (path / "paced.py").write_text(PACED)
-        keys = TINY | {"users": users, "rounds": 800, "evaluation.every": 10}
-        self._keys = keys | {"uplink.channel": "ideal"}
-        text = render(load_scenario("quick", self._keys))
-        self.scenario.write_text(text.replace('channel = "ideal"', 'channel = "paced:Paced"'))
+        self._keys = TINY | {"users": users, "rounds": 800, "evaluation.every": 10}
+        self._keys["uplink.channel"] = "ideal"
+        keys = load_scenario("quick", self._keys).model_dump(mode="json", exclude_none=True)
+        keys["uplink"]["channel"] = "paced:Paced"
+        self.scenario.write_text(tomli_w.dumps(keys))
         (path / "hold").touch()
 
     def hurry(self):
@@ -81,7 +82,7 @@ class Commands:
 
 def only_run(runs):
     """The one run folder, once it is there."""
-    (folder,) = until(lambda: list(runs.glob("*")))
+    (folder,) = until(lambda: list(runs.glob("*")), 60)
     return folder
 
 

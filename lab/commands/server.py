@@ -55,4 +55,5 @@ def server(
     if as_json:
         print_json(summary)
     else:
-        out.print(*closing_tables(summary), f"Saved in {target.path}", sep="\n", soft_wrap=False)
+        saved = f"Saved in {target.path}, with {target.report_file.name}."
+        out.print(*closing_tables(summary), saved, sep="\n", soft_wrap=False)

@@ -19,14 +19,13 @@ def ip(command):
 
 
 @pytest.fixture
-def hosts(request):
+def hosts():
     """The namespaces' names, the server's first. No link leads out of them."""
     if os.geteuid() or not shutil.which("ip"):
         pytest.skip("network namespaces need root and iproute2")
     server, *clients = names = [f"airfed-{os.getpid()}-{number}" for number in range(4)]
     for name in names:
         ip(f"netns add {name}")
-        request.addfinalizer(lambda name=name: ip(f"netns del {name}"))
         ip(f"-n {name} link set lo up")
     ip(f"-n {server} link add hub up type bridge")
     ip(f"-n {server} address add {SERVER}/24 dev hub")
@@ -34,7 +33,9 @@ def hosts(request):
         ip(f"-n {server} link add port{user} up master hub type veth peer name eth0 netns {name}")
         ip(f"-n {name} address add 10.77.0.{10 + user}/24 dev eth0")
         ip(f"-n {name} link set eth0 up")
-    return names
+    yield names
+    for name in names:
+        ip(f"netns del {name}")
 
 
 @pytest.mark.slow
