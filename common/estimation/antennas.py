@@ -91,12 +91,16 @@ class LinearArray:
         return np.linspace(-np.pi, np.pi, OVERSAMPLING * self.size + 1)
 
     @cached_property
+    def single(self) -> Self:
+        """In single precision, for frequencies in the same."""
+        fields: dict[str, Any] = {"gain": self.gain, "coupling": self.coupling, "mixer": self.mixer}
+        rounded = {name: part.astype(np.complex64) for name, part in fields.items() if part is not None}
+        return replace(self, position=self.position.astype(np.float32), **rounded)
+
+    @cached_property
     def beams(self) -> Complex:
         """(grid, port) matched filters of unit norm. They only locate peaks: single precision."""
-        fields: dict[str, Any] = {"gain": self.gain, "coupling": self.coupling, "mixer": self.mixer}
-        single = {name: np.complex64(field) for name, field in fields.items() if field is not None}
-        coarse = replace(self, position=self.position.astype(np.float32), **single)  # type: ignore[arg-type]
-        beams = coarse.mix(coarse.response(self.grid.astype(np.float32)))
+        beams = self.single.mix(self.single.response(self.grid.astype(np.float32)))
         energy = np.vecdot(beams, beams).real[:, None]
         # A direction that the pilots do not reach gives no peak.
         matched: Complex = beams.conj() / np.sqrt(np.maximum(energy, 1e-4 * energy.max()))

@@ -21,7 +21,7 @@ from airfed.common.estimation.pilots import (
     per_sample,
 )
 
-ENTRIES_AT_ONCE = 2**17
+ENTRIES_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)

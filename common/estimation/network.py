@@ -1,29 +1,24 @@
 """airfed's estimator: a pursuit with a learned array, a learned Wiener filter, and a guard."""
 
-from dataclasses import replace
+import math
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from airfed.common.arrays import Complex, Real, power
+from airfed.common.arrays import Complex, Mask, Real, power
 from airfed.common.estimation.antennas import LinearArray, neighbours
 from airfed.common.estimation.gate import Gate
 from airfed.common.estimation.guard import misfit
 from airfed.common.estimation.model import Batch, ChannelModel, Design
 from airfed.common.estimation.noise import ROUNDING
 from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, to_taps
-from airfed.common.estimation.pursuit import Effort, Fit, PathFinder, atom_factors, normal_equations
+from airfed.common.estimation.fit import Fit, atom_factors, normal_equations
+from airfed.common.estimation.batch_pursuit import find_paths
 from airfed.common.estimation.surface import Surface
 
-EFFORT = Effort(
-    max_paths=12,
-    peaks_per_stage=4,
-    steps_per_stage=2,
-    final_steps=4,
-    false_alarms=0.3,
-    least_gain=0.5,
-)
+MOST_PATHS = 12
+MOST_PATHS_WITH_GATE = 20
 FEATURES = 6
 HIDDEN = 16
 
@@ -65,10 +60,10 @@ class PathNetwork(ChannelModel):
         self.prior = nn.Linear(HIDDEN, 2)
         nn.init.zeros_(self.prior.weight)
         nn.init.zeros_(self.prior.bias)
-        self.gate, self._effort = None, EFFORT
+        self.gate, self._most_paths = None, MOST_PATHS
         if design.gate:
             self.gate = Gate(design.rx, design.tx, full_covariance=design.full_covariance)
-            self._effort, self.activations = replace(EFFORT, max_paths=20), 600
+            self._most_paths, self.activations = MOST_PATHS_WITH_GATE, 600
         patterns = design.sounding.patterns
         self._surface = None if patterns is None else Surface(patterns)
         self.takes_any_rx = patterns is None and not design.gate
@@ -110,8 +105,7 @@ class PathNetwork(ChannelModel):
         if self._surface:
             return [self._through(self._surface, taps, learned, tx)]
         user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])
-        find = PathFinder(user, tx, self._effort)
-        sparse = self._filter(taps, [find(sample) for sample in taps], learned)
+        sparse = self._filter(taps, learned, tx, user, *find_paths(taps, user, tx, self._most_paths))
         if self.gate is None:
             return [sparse]
         left_out = None if pooled is None else np.repeat(pooled, taps.shape[1], 0)
@@ -122,54 +116,60 @@ class PathNetwork(ChannelModel):
         self, surface: Surface, pilots: Complex, learned: LinearArray, tx: LinearArray
     ) -> Tensor:
         seen = surface.cascade_pilots(pilots)
-        cascade = self._filter(seen, [surface.factor(sample, tx) for sample in seen], learned)
+        cascade = self._filter(seen, learned, tx, *surface.fit(seen, tx))
         known = tx.mix(cascade.detach().numpy())
         seen = surface.direct_pilots(pilots, known + misfit(seen - known))
-        find = PathFinder(self._user, tx, self._effort)
-        direct = self._filter(seen, [find(sample) for sample in seen], learned)
+        paths = find_paths(seen, self._user, tx, self._most_paths)
+        direct = self._filter(seen, learned, tx, self._user, *paths)
         channels: Tensor = surface.join(direct, cascade, torch)
         return channels
 
-    def _filter(self, taps: Complex, fits: list[Fit], learned: LinearArray) -> Tensor:
-        """The Wiener estimate at the base station's antennas, from the paths in `fits`."""
-        departures, arriving, features, untrained = map(torch.from_numpy, _describe(fits))
+    def _filter(
+        self,
+        taps: Complex,
+        learned: LinearArray,
+        tx: LinearArray,
+        rx: LinearArray,
+        frequencies: Real,
+        live: Mask,
+    ) -> Tensor:
+        """The Wiener estimate at the base station's antennas. `tx` is `learned` as arrays."""
+        rows = taps.reshape(len(taps), -1)
+        fit = Fit.of(taps, (rx, tx), frequencies, np.vecdot(rows, rows).real, live)
+        features, untrained = map(torch.from_numpy, _describe(fit, live, math.log(rx.size * tx.size) + 5))
         correction = self.prior(nn.functional.silu(self.hidden(features)))
         deviation = untrained * torch.exp(6 * torch.tanh(correction / 3))
         deviation = deviation.mT[..., [0, 1, 1], :].flatten(2)
-        leaving = seen = learned.response_and_slope(departures)[:, None]
-        if (precoder := self.design.sounding.precoder) is not None:
-            seen = leaving @ torch.from_numpy(precoder)
-        rx = arriving[:, None]
-        gram, correlation = normal_equations(torch.from_numpy(taps), rx, seen)
-        whitened = deviation[..., None] * gram * deviation[..., None, :] + torch.eye(gram.shape[-1])
-        weights = deviation * torch.linalg.solve_ex(whitened, deviation * correlation).result
-        at_rx, at_tx = atom_factors(departures.shape[-1])
-        estimates: Tensor = (rx[..., at_rx, :].mT * weights[..., None, :]) @ leaving[..., at_tx, :]
-        return estimates
 
-
-def _describe(fits: list[Fit]) -> tuple[Real, Complex, Real, Real]:
-    """Departures, rx responses, features and untrained prior deviations, 0 for absent paths."""
-    most, taps = max(1, *(fit.paths for fit in fits)), len(fits[0].gains)
-    departures = np.zeros((len(fits), most))
-    arriving = np.zeros((len(fits), 2, most, fits[0].rx.shape[-1]), complex)
-    features = np.zeros((len(fits), taps, most, FEATURES), np.float32)
-    deviations = np.zeros((len(fits), taps, most, 2))
-    for sample, fit in enumerate(fits):
-        if not (paths := fit.paths):
-            continue
-        norms = fit.gram.diagonal().real[:paths].clip(1e-9)
-        energy = power(fit.gains) * norms
-        unexplained = power(fit.leftover).reshape(taps, 2, paths).sum(1) / norms
-        overlap = power(fit.gram[:paths, :paths]) / np.outer(norms, norms) - np.eye(paths)
-        strongest = np.broadcast_to(energy.max(1, keepdims=True), energy.shape)
-        levels = np.stack([energy, fit.evidence, unexplained, energy @ overlap, strongest], -1)
-        departures[sample, :paths] = fit.frequencies[1]
-        arriving[sample, :, :paths] = fit.rx.reshape(2, paths, -1)
-        features[sample, :, :paths, :-1] = np.log1p(np.abs(levels)) / 2 - 1.5
-        features[sample, :, :paths, -1] = paths / 3 - 2
-        share = np.maximum(fit.occupancy, 1e-3)[:, None] / norms
-        deviations[sample, :, :paths] = np.sqrt(
-            np.stack([energy, 0.05 * unexplained], -1) * share[..., None]
+        arriving, leaving, gram, correlation = map(
+            torch.from_numpy, (fit.rx, fit.tx, fit.gram, fit.correlation)
         )
-    return departures, arriving.reshape(len(fits), 2 * most, -1), features, deviations
+        if torch.is_grad_enabled() or tx.mixer is not None:
+            leaving = learned.response_and_slope(torch.from_numpy(frequencies[:, 1]))
+            seen = leaving if tx.mixer is None else leaving @ torch.from_numpy(tx.mixer)
+            gram, correlation = normal_equations(torch.from_numpy(taps), arriving, seen)
+        whitened = (deviation[..., None] * deviation[..., None, :]) * gram[:, None]
+        whitened = whitened + torch.eye(gram.shape[-1])
+        weights = deviation * torch.linalg.solve_ex(whitened, deviation * correlation).result
+        at_rx, at_tx = atom_factors(fit.paths)
+        columns = arriving[:, None, at_rx].mT * weights[:, :, None]
+        estimates: Tensor = columns.flatten(1, 2) @ leaving[:, at_tx]
+        return estimates.reshape(*taps.shape[:3], -1)
+
+
+def _describe(fit: Fit, live: Mask, noise_peak: float) -> tuple[Real, Real]:
+    """(sample, tap, path, ...) features, and untrained prior deviations of atoms and of slopes."""
+    paths, gram = fit.paths, fit.gram[:, : fit.paths, : fit.paths]
+    norms = np.linalg.diagonal(gram).real.clip(1e-9)[:, None]
+    energy = power(fit.gains) * norms
+    unexplained = (power(fit.leftover[..., :paths]) + power(fit.leftover[..., paths:])) / norms
+    overlap = power(gram) / (norms * norms.mT) * (1 - np.eye(paths))
+    strongest, count = energy.max(-1, keepdims=True), live.sum(1)[:, None, None]
+    levels = np.broadcast_arrays(energy, fit.evidence, unexplained, energy @ overlap, strongest)
+    features = [*(np.log1p(np.abs(levels)) / 2 - 1.5), np.broadcast_to(count / 3 - 2, energy.shape)]
+    # A path no stronger than the highest peaks of noise is probably one of them.
+    total = energy.sum(1, keepdims=True)
+    doubt = 1 + total * np.exp((noise_peak - total) / 2)
+    share = np.maximum(fit.occupancy[..., None] / doubt, 1e-3) / norms
+    variances = np.stack([energy * share, 0.05 * unexplained * share], -1)
+    return np.stack(features, -1, dtype=np.float32), np.sqrt(variances)

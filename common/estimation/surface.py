@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg import null_space, solve_triangular
 
-from airfed.common.arrays import Complex, power
+from airfed.common.arrays import Complex, Mask, Real, power
 from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.pursuit import Effort, Fit, PathFinder
+from airfed.common.estimation.fit import Fit
+from airfed.common.estimation.pursuit import Effort, PathFinder
 
 EFFORT = Effort(
     max_paths=10,
@@ -55,43 +56,53 @@ class Surface:
         """The (..., 1 + element, tx) channel, from estimates in the two views."""
         return xp.concatenate([direct / self._length, xp.asarray(self._undo) @ cascade], -2)
 
-    def factor(self, pilots: Complex, tx: LinearArray) -> Fit:
-        """The BS-RIS paths in one sample's (1, element, pilot) `cascade_pilots`.
+    def fit(self, pilots: Complex, tx: LinearArray) -> tuple[LinearArray, Real, Mask]:
+        """The factors of (sample, 1, element, pilot) `cascade_pilots`.
 
-        The cascade is those paths, seen by a surface whose elements' gains are the RIS-user link.
-        That link has few paths too, so the two are found in turn. What leaves the base station
-        in one direction is the link itself but for a turn, and gives a start.
+        The cascade is the BS-RIS paths, seen by a surface whose elements' gains are the RIS-user
+        link. Returns those surfaces, the (sample, 2, path) frequencies, and which are in use.
+        """
+        links, found = zip(*(self._factor(sample, tx) for sample in pilots), strict=True)
+        counts = np.array([one.shape[1] for one in found])
+        live = np.arange(max(1, counts.max())) < counts[:, None]
+        frequencies = np.zeros((*live.shape, 2))
+        frequencies[live] = np.hstack(found).T
+        return replace(self.array, gain=np.array(links)[:, None]), frequencies.mT, live
+
+    def _factor(self, pilots: Complex, tx: LinearArray) -> tuple[Complex, Real]:
+        """Both links have few paths, and are found in turn.
+
+        What leaves the base station in one direction is the RIS-user link but for a turn, and
+        gives a start.
         """
         elements = np.linalg.solve(self.array.mixer.T, pilots[0])[:, None]
         directions = PathFinder(LinearArray.ideal(1), tx, EFFORT)
         leaving = directions.fit(elements, directions(pilots[0][:, None]).frequencies)
-        best = PathFinder(self.array, tx, EFFORT).fit(pilots, np.empty((2, 0)))
+        best: tuple[Complex, Real] = np.ones(len(elements), complex), np.empty((2, 0))
         energy, least = power(pilots).sum(), np.inf
         for path in np.argsort(-leaving.evidence.sum(0))[:STARTS]:
-            fit, link_paths = self._alternate(pilots, tx, leaving.gains[:, path])
+            link, link_paths, fit = self._alternate(pilots, tx, leaving.gains[:, path])
             cost = energy - fit.explained + PATH_COST * (fit.paths + link_paths)
             if cost < least:
-                best, least = fit, cost
+                best, least = (link, fit.frequencies), cost
             # More BS-RIS paths than directions, or a misfit, show a start that mixed two paths.
             if fit.paths <= leaving.paths and cost < pilots.size + 3 * np.sqrt(pilots.size):
                 break
         return best
 
-    def _alternate(self, pilots: Complex, tx: LinearArray, link: Complex) -> tuple[Fit, int]:
-        def incident(link: Complex, start: Any) -> Fit:
-            surface = replace(self.array, gain=link / np.sqrt(power(link).mean()))
-            return PathFinder(surface, tx, EFFORT)(pilots, start)
-
-        fit, reflected = incident(link, None), None
-        for _ in range(PASSES):
-            if not fit.paths:
+    def _alternate(self, pilots: Complex, tx: LinearArray, link: Complex) -> tuple[Complex, int, Fit]:
+        start = link_start = None
+        for remaining in reversed(range(PASSES + 1)):
+            link = link / np.sqrt(power(link).mean())
+            fit = PathFinder(replace(self.array, gain=link), tx, EFFORT)(pilots, start)
+            if not (remaining and fit.paths):
                 break
-            reflected = self._reflected(pilots, fit, reflected and reflected.frequencies)
+            reflected = self._reflected(pilots, fit, link_start)
             if not reflected.paths:
                 break
-            link = reflected.channel(self.array)[0, 0]
-            fit = incident(link, fit.frequencies)
-        return fit, reflected.paths if reflected else self.array.size
+            link, start = reflected.channel(self.array)[0, 0], fit.frequencies
+            link_start = reflected.frequencies
+        return link, len(link) if link_start is None else link_start.shape[1], fit
 
     def _reflected(self, pilots: Complex, incident: Fit, start: Any) -> Fit:
         """The RIS-user paths, from the link's normal equations made into white pilots."""
