@@ -2,18 +2,36 @@
 
 import numpy as np
 import torch
+from scipy import fft
 from scipy.linalg import eigh
 from torch import nn
 
 from airfed.common.arrays import Arrays, Complex, Real, power
-from airfed.common.estimation.lmmse import MOST_FULL_SIZE
+from airfed.common.estimation.lmmse import covariance_sums, unit_energy
+from airfed.common.estimation.antennas import OVERSAMPLING
 
 MOST_MODES = 512
 LOADINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 0.5, 1])[:, None]
 """White shares of the covariance. Each sample takes the one under which it is most likely."""
 
 
-class Spectrum(nn.Module):
+def prior_sums(channels: Complex, users: int) -> Arrays:
+    """One user's share, from its (sample, rx, tx) labels, in single precision."""
+    sums = {name: one.astype(np.complex64) for name, one in covariance_sums(channels, users).items()}
+    return sums | {"beams": sum(power(to_beams(one)) for one in unit_energy(channels))}
+
+
+def to_beams(matrices: Complex) -> Complex:
+    """The oversampled DFT of (..., rx, tx), in single precision. Noise keeps its variance."""
+    rx, tx = matrices.shape[-2:]
+    return fft.fft2(matrices.astype(np.complex64) / (rx * tx) ** 0.5, _grid(rx, tx))
+
+
+def _grid(rx: int, tx: int) -> tuple[int, int]:
+    return OVERSAMPLING * rx if rx > 1 else 1, OVERSAMPLING * tx
+
+
+class Eigenmodes(nn.Module):
     """A covariance's strongest eigenvectors; white at first. Its mean eigenvalue is 1."""
 
     vectors: torch.Tensor
@@ -22,38 +40,43 @@ class Spectrum(nn.Module):
 
     def __init__(self, size: int, kept: int) -> None:
         super().__init__()
-        self.register_buffer("vectors", torch.zeros(size, kept, 2))
+        self.register_buffer("vectors", torch.zeros(kept, size, 2))
         self.register_buffer("levels", torch.ones(kept))
         self.register_buffer("energy", torch.zeros(1))
         self.vectors[..., 0].fill_diagonal_(1)
 
     def learn(self, sums: Complex) -> None:
-        size, kept, _ = self.vectors.shape
+        kept, size, _ = self.vectors.shape
         energy = np.trace(sums).real
         levels, vectors = eigh(sums * (size / energy), subset_by_index=(size - kept, size - 1))
-        self.vectors.copy_(torch.view_as_real(torch.tensor(vectors)))
-        self.levels.copy_(torch.tensor(levels.clip(0)))
+        self.vectors.copy_(torch.view_as_real(torch.tensor(vectors.T[::-1].copy())))
+        self.levels.copy_(torch.tensor(levels[::-1].clip(0)))
         self.energy.fill_(energy)
 
     @property
     def modes(self) -> Complex:
-        return torch.view_as_complex(self.vectors).numpy()
+        """(entry, mode), the strongest first."""
+        return torch.view_as_complex(self.vectors).numpy().T
 
 
 class Covariance(nn.Module):
     """Filters for (sample, rx, tx) pilots with noise of unit variance."""
 
+    beam_power: torch.Tensor
+
     def __init__(self, rx: int, tx: int, *, full: bool) -> None:
         super().__init__()
-        self.rx, self.tx = Spectrum(rx, rx), Spectrum(tx, tx)
-        assert not full or rx * tx <= MOST_FULL_SIZE
-        self.full = Spectrum(rx * tx, min(rx * tx, MOST_MODES)) if full else None
+        self.register_buffer("beam_power", torch.zeros(_grid(rx, tx)))
+        self.rx, self.tx = Eigenmodes(rx, rx), Eigenmodes(tx, tx)
+        self.full = Eigenmodes(rx * tx, min(rx * tx, MOST_MODES)) if full else None
 
     def learn(self, sums: Arrays) -> None:
-        """From the users' `covariance_sums`, if any sent them."""
-        for name, spectrum in self.named_children():
-            if name in sums and isinstance(spectrum, Spectrum):
-                spectrum.learn(sums[name])
+        """From the sum of the users' `prior_sums`, if any sent them."""
+        if "beams" in sums:
+            self.beam_power.copy_(torch.tensor(sums["beams"]))
+        for name, modes in self.named_children():
+            if name in sums and isinstance(modes, Eigenmodes):
+                modes.learn(sums[name])
 
     def separable(self, pilots: Complex) -> Complex:
         """For the product of the rx and the tx covariance."""
@@ -73,8 +96,10 @@ class Covariance(nn.Module):
         """
         if self.full is None:
             return self.separable(pilots)
-        rows, vectors = pilots.reshape(len(pilots), -1), self.full.modes
-        (size, kept), levels = vectors.shape, self.full.levels.numpy().astype(float)
+        rows, levels = pilots.reshape(len(pilots), -1), self.full.levels.numpy().astype(float)
+        # With fewer training samples than modes, the last modes are empty.
+        size, kept = rows.shape[1], np.count_nonzero(levels > 1e-9)
+        vectors, levels = self.full.modes[:, :kept], levels[:kept]
         modes = (rows.conj().astype(np.complex64) @ vectors).conj()
         beyond = rows - modes @ vectors.T
         # The modes that are not kept share one level.
@@ -97,6 +122,16 @@ class Covariance(nn.Module):
         noise = solved[best].astype(np.complex64) @ vectors.T + beyond / outside[best][:, None]
         estimates: Complex = pilots - noise.reshape(pilots.shape)
         return estimates
+
+    def usual_power(self, pilots: Complex, left_out: Complex | None = None) -> Real:
+        """(sample, rx beam, tx beam): the users' mean power, on each sample's own scale."""
+        sums = self.beam_power.numpy()
+        if left_out is not None:
+            sums = np.maximum(sums - power(to_beams(left_out)), 0)
+        mean = sums.mean((-2, -1), keepdims=True)
+        profile = np.divide(sums, mean, where=mean > 0, out=np.ones_like(sums))
+        usual: Real = profile * _signal(pilots)[:, None, None].astype(np.float32)
+        return usual
 
     def quiet_power(self, pilots: Complex) -> Real:
         """Each sample's mean power in the quarter of the modes that the channels use least."""

@@ -4,17 +4,16 @@ from functools import cache
 
 import numpy as np
 import torch
-from scipy import fft
 from torch import Tensor, nn
 
 from airfed.common.arrays import Complex, Real, power
 from airfed.common.estimation.antennas import OVERSAMPLING
-from airfed.common.estimation.covariance import Covariance
+from airfed.common.estimation.covariance import Covariance, to_beams
 from airfed.common.estimation.guard import misfit
 
-FEATURES = 26
+FEATURES = 28
 HIDDEN = 16
-FIRST_LOGITS = (2.0, 0.0, 0.0, 0.0, 0.0, -2.0, -2.0)
+FIRST_LOGITS = (3.0, 0.0, 0.0, -0.5, -1.0, -3.0, -3.0)
 
 
 class Gate(nn.Module):
@@ -42,30 +41,30 @@ class Gate(nn.Module):
         candidates = [sparse + misfit(residual), sparse, sparse + rest, whole]
         candidates += [covariance.separable(pilots), pilots]
         rx, tx = pilots.shape[1:]
-        grid, scale = (OVERSAMPLING * rx if rx > 1 else 1, OVERSAMPLING * tx), (rx * tx) ** 0.5
-        beams = fft.fft2(np.array(candidates, np.complex64) / scale, grid)
+        beams = to_beams(np.array(candidates))
+        features = _features(beams, covariance.usual_power(pilots, left_out))
 
-        hidden = nn.functional.silu(self.hidden(torch.from_numpy(_features(beams)).movedim(0, -1)))
+        hidden = nn.functional.silu(self.hidden(torch.from_numpy(features).movedim(0, -1)))
         logits = 3 * self.logits(hidden) + torch.tensor(FIRST_LOGITS)
         # The last weight is that of zero.
         weights = logits.movedim(-1, 0).softmax(0)[:-1]
         mixed = torch.view_as_complex(
             (weights[..., None] * torch.view_as_real(torch.from_numpy(beams))).sum(0)
         )
-        estimates: Tensor = torch.fft.ifft2(mixed)[:, :rx, :tx] * scale
+        estimates: Tensor = torch.fft.ifft2(mixed)[:, :rx, :tx] * (rx * tx) ** 0.5
         return estimates
 
 
-def _features(beams: Complex) -> Real:
+def _features(beams: Complex, usual: Real) -> Real:
     """(feature, sample, rx beam, tx beam), from the candidates' beams."""
     guarded, sparse, topped, whole, separable, pilots = beams
     wide = [pilots, pilots - sparse, pilots - whole, sparse - whole, whole, sparse]
     narrow = [guarded - sparse, topped - sparse, separable - whole, topped - whole]
-    powers = power(np.array(wide + narrow))
+    powers = np.concatenate([power(np.array(wide)), usual[None], power(np.array(narrow))])
     rows, columns = powers.shape[-2:]
-    nearby = _blur(rows) @ powers[: len(wide)] @ _blur(columns)
+    nearby = _blur(rows) @ powers[: len(wide) + 1] @ _blur(columns)
     along = [powers[:2].mean(axis, keepdims=True) for axis in (-2, -1)]
-    overall = powers[:6].mean((-2, -1), keepdims=True)
+    overall = powers[: len(wide)].mean((-2, -1), keepdims=True)
     levels = [np.log(part + 0.1) for part in (powers, nearby, *along, overall)]
     # Strong beams differ by orders of magnitude that matter little; levels near the noise decide.
     features = [np.broadcast_to(np.arcsinh(part), (len(part), *pilots.shape)) for part in levels]

@@ -66,6 +66,7 @@ class PathNetwork(ChannelModel):
             self._most_paths, self.activations = MOST_PATHS_WITH_GATE, 600
         patterns = design.sounding.patterns
         self._surface = None if patterns is None else Surface(patterns)
+        self._frozen = LinearArray.ideal(design.tx)
         self.takes_any_rx = patterns is None and not design.gate
         self._user = LinearArray.ideal(1 if self._surface else design.rx)
 
@@ -101,7 +102,10 @@ class PathNetwork(ChannelModel):
         learned, precoder = self.array(), self.design.sounding.precoder
         fields = (learned.position, learned.gain, learned.coupling)
         position, gain, coupling = (field.detach().numpy() for field in fields)
-        tx = LinearArray(position, gain, coupling, mixer=precoder)
+        tx = self._frozen
+        # A round's users share one array, and its beams take as long as a search.
+        if not all(map(np.array_equal, (position, gain, coupling), (tx.position, tx.gain, tx.coupling))):
+            self._frozen = tx = LinearArray(position, gain, coupling, mixer=precoder)
         if self._surface:
             return [self._through(self._surface, taps, learned, tx)]
         user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])

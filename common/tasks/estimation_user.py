@@ -13,6 +13,7 @@ from torch import Tensor
 from airfed.common.arrays import Arrays, Complex, Real, power
 from airfed.common.estimation.adce import adce
 from airfed.common.estimation.bound import cramer_rao
+from airfed.common.estimation.covariance import prior_sums
 from airfed.common.estimation.generator import SimulatedChannels
 from airfed.common.estimation.lmmse import GROUPS, covariance_sums, lmmse_variants
 from airfed.common.estimation.model import ChannelModel
@@ -47,12 +48,9 @@ class UserChannels(Holdings):
         return Description(list(training.shape[2:]), training.shape[0], digest, self.origin)
 
     def prior(self) -> Arrays:
-        """The user's part of the covariance that the gate needs, in single precision."""
-        if not self.gated:
-            return {}
-        mine = [one for one in self.taught_by if one.user == self.own.user]
-        sums = covariance_sums(mine[0].covariance_samples, self.scenario.user_count) if mine else {}
-        return {name: array.astype(np.complex64) for name, array in sums.items()}
+        """The user's part of the covariance that the gate needs, if its data are learned from."""
+        mine = [one for one in self.taught_by if self.gated and one.user == self.own.user]
+        return prior_sums(mine[0].covariance_samples, self.scenario.user_count) if mine else {}
 
     def loss(self, model: ChannelModel, rng: Generator) -> Tensor:
         source = self.taught_by[rng.integers(len(self.taught_by))]
