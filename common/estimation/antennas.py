@@ -94,7 +94,9 @@ class LinearArray:
     def single(self) -> Self:
         """In single precision, for frequencies in the same."""
         fields: dict[str, Any] = {"gain": self.gain, "coupling": self.coupling, "mixer": self.mixer}
-        rounded = {name: part.astype(np.complex64) for name, part in fields.items() if part is not None}
+        rounded = {
+            name: part.astype(np.complex64) for name, part in fields.items() if part is not None
+        }
         return replace(self, position=self.position.astype(np.float32), **rounded)
 
     @cached_property

@@ -58,8 +58,8 @@ class _Search:
         self.count = np.zeros(len(pilots), int)
         self.explained, self.damping = np.zeros(len(pilots)), np.full(len(pilots), 1e-4)
         self.apertures = np.array([[rx.aperture], [tx.aperture]])
-        for sample, spectrum in enumerate(self.spectra):
-            self._add(sample, spectrum.peaks(min(self.most, PEAKS_A_PASS)))
+        for row, spectrum in enumerate(self.spectra):
+            self._add(row, spectrum.peaks(min(self.most, PEAKS_A_PASS)))
 
     def advance(self, active: Index, *, last: bool) -> Mask:
         """One pass over these samples. Returns which of them need another."""
@@ -79,7 +79,7 @@ class _Search:
         self.explained[active] = np.where(better, fit.explained, self.explained[active])
 
         unexplained = energy * (1 - 2e-6) - fit.explained - self.noise[active]
-        going = ~(better & (promised < np.maximum(SETTLED, SETTLED_SHARE * unexplained)))
+        going: Mask = ~(better & (promised < np.maximum(SETTLED, SETTLED_SHARE * unexplained)))
         if last:
             going[:] = False
         elif not going.all():
@@ -94,7 +94,7 @@ class _Search:
     def _revise(self, sample: int, fit: Fit, row: int, evidence: Real, promised: float) -> bool:
         """Drop a settled sample's path, or add some. Returns whether it needs another pass."""
         count, spectrum, weakest = self.count[sample], self.spectra[sample], evidence.argmin()
-        found = np.empty((2, 0))
+        found: Real = np.empty((2, 0))
         if room := min(self.most - count, PEAKS_A_PASS):
             gains = fit.gains[row, : self.snapshots[sample], :count]
             paths = gains, fit.rx[row, :count], fit.tx[row, :count]

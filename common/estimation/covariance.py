@@ -7,8 +7,9 @@ from scipy.linalg import eigh
 from torch import nn
 
 from airfed.common.arrays import Arrays, Complex, Real, power
-from airfed.common.estimation.lmmse import covariance_sums, unit_energy
 from airfed.common.estimation.antennas import OVERSAMPLING
+from airfed.common.estimation.lmmse import covariance_sums, unit_energy
+from airfed.common.estimation.noise import noise_under_spectrum
 
 MOST_MODES = 512
 LOADINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 0.5, 1])[:, None]
@@ -17,8 +18,10 @@ LOADINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 0.5, 1])[:, None]
 
 def prior_sums(channels: Complex, users: int) -> Arrays:
     """One user's share, from its (sample, rx, tx) labels, in single precision."""
-    sums = {name: one.astype(np.complex64) for name, one in covariance_sums(channels, users).items()}
-    return sums | {"beams": sum(power(to_beams(one)) for one in unit_energy(channels))}
+    sums = {
+        name: one.astype(np.complex64) for name, one in covariance_sums(channels, users).items()
+    }
+    return sums | {"beams": np.sum([power(to_beams(one)) for one in unit_energy(channels)], 0)}
 
 
 def to_beams(matrices: Complex) -> Complex:
@@ -98,7 +101,7 @@ class Covariance(nn.Module):
             return self.separable(pilots)
         rows, levels = pilots.reshape(len(pilots), -1), self.full.levels.numpy().astype(float)
         # With fewer training samples than modes, the last modes are empty.
-        size, kept = rows.shape[1], np.count_nonzero(levels > 1e-9)
+        size, kept = rows.shape[1], int(np.count_nonzero(levels > 1e-9))
         vectors, levels = self.full.modes[:, :kept], levels[:kept]
         modes = (rows.conj().astype(np.complex64) @ vectors).conj()
         beyond = rows - modes @ vectors.T
@@ -133,12 +136,19 @@ class Covariance(nn.Module):
         usual: Real = profile * _signal(pilots)[:, None, None].astype(np.float32)
         return usual
 
-    def quiet_power(self, pilots: Complex) -> Real:
-        """Each sample's mean power in the quarter of the modes that the channels use least."""
-        modes, levels = self._separable_modes(pilots)
-        quiet = np.argsort(levels, kind="stable")[: max(1, len(levels) // 4)]
-        level: Real = power(modes[:, quiet]).mean(1)
-        return level
+    def noise_var(self, pilots: Complex) -> Real:
+        """Of (sample, subcarrier, rx, tx) pilots on any scale, as far as the covariance tells."""
+        matrices = pilots.reshape(-1, *pilots.shape[2:])
+        views = [self._separable_modes(matrices)]
+        if self.full and len(self.full.levels) == matrices[0].size:
+            modes = matrices.reshape(len(matrices), -1) @ self.full.modes.conj()
+            views.append((modes, self.full.levels.numpy()))
+        found = [
+            noise_under_spectrum(power(modes).reshape(len(pilots), -1, len(levels)).mean(1), levels)
+            for modes, levels in views
+        ]
+        lowest: Real = np.min(found, 0)
+        return lowest
 
     def _separable_modes(self, pilots: Complex) -> tuple[Complex, Real]:
         modes = self.rx.modes.conj().T @ pilots @ self.tx.modes

@@ -71,7 +71,8 @@ class Fit:
     @property
     def evidence(self) -> Real:
         """(snapshot, path): what the fit would lose without the path."""
-        return power(self.gains) / np.linalg.diagonal(self.inverse).real[..., None, :]
+        evidence: Real = power(self.gains) / np.linalg.diagonal(self.inverse).real[..., None, :]
+        return evidence
 
     @property
     def occupancy(self) -> Real:

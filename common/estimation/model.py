@@ -74,7 +74,7 @@ class ChannelModel(nn.Module):
     """An estimator that learns. A subclass needs only `forward`.
 
     That maps the paper's input, a complex (sample, subcarrier, rx, tx) tensor scaled to unit
-    power, to the channels on the same scale. The loss is the paper's squared error (7).
+    power, to the channels on the same scale. The loss is the paper's (7), for each entry.
     """
 
     subcarriers: ClassVar[int] = 1
@@ -91,7 +91,7 @@ class ChannelModel(nn.Module):
     def loss(self, batch: Batch) -> Tensor:
         inputs, scale = self._inputs(batch.pilots)
         error = self(inputs) - torch.tensor(batch.labels / scale, dtype=torch.complex64)
-        return torch.view_as_real(error).square().sum((2, 3, 4)).mean()
+        return torch.view_as_real(error).square().sum(-1).mean()
 
     def stages(self, pilots: Complex, noise_var: Real) -> tuple[Complex, Complex]:
         """One batch's estimates, and the same before any step that would hide a divergence."""

@@ -8,13 +8,13 @@ from torch import Tensor, nn
 
 from airfed.common.arrays import Complex, Mask, Real, power
 from airfed.common.estimation.antennas import LinearArray, neighbours
+from airfed.common.estimation.batch_pursuit import find_paths
+from airfed.common.estimation.fit import Fit, atom_factors, normal_equations
 from airfed.common.estimation.gate import Gate
 from airfed.common.estimation.guard import misfit
 from airfed.common.estimation.model import Batch, ChannelModel, Design
 from airfed.common.estimation.noise import ROUNDING
 from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, to_taps
-from airfed.common.estimation.fit import Fit, atom_factors, normal_equations
-from airfed.common.estimation.batch_pursuit import find_paths
 from airfed.common.estimation.surface import Surface
 
 MOST_PATHS = 12
@@ -92,9 +92,11 @@ class PathNetwork(ChannelModel):
         found = super().noise_var(pilots)
         if self.gate is None:
             return found
-        quiet = self.gate.covariance.quiet_power(pilots.reshape(-1, *pilots.shape[2:]))
-        lowest = np.minimum(found, quiet.reshape(len(pilots), -1).mean(1))
-        noise_var: Real = np.maximum(lowest, ROUNDING * mean_power(pilots))
+        total, told = mean_power(pilots), self.gate.covariance.noise_var(pilots)
+        # A covariance that is nearly white allows no noise at all. A sample that is far from white
+        # then tells more itself, though its weakest beams hold signal too.
+        told = np.where((told < 1e-7 * total) & (found < total / 4), found / 2, told)
+        noise_var: Real = np.maximum(np.minimum(found, told), ROUNDING * total)
         return noise_var
 
     def forward(self, taps: Complex, pooled: Complex | None = None) -> list[Tensor]:
@@ -104,12 +106,16 @@ class PathNetwork(ChannelModel):
         position, gain, coupling = (field.detach().numpy() for field in fields)
         tx = self._frozen
         # A round's users share one array, and its beams take as long as a search.
-        if not all(map(np.array_equal, (position, gain, coupling), (tx.position, tx.gain, tx.coupling))):
+        if not all(
+            map(np.array_equal, (position, gain, coupling), (tx.position, tx.gain, tx.coupling))
+        ):
             self._frozen = tx = LinearArray(position, gain, coupling, mixer=precoder)
         if self._surface:
             return [self._through(self._surface, taps, learned, tx)]
         user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])
-        sparse = self._filter(taps, learned, tx, user, *find_paths(taps, user, tx, self._most_paths))
+        sparse = self._filter(
+            taps, learned, tx, user, *find_paths(taps, user, tx, self._most_paths)
+        )
         if self.gate is None:
             return [sparse]
         left_out = None if pooled is None else np.repeat(pooled, taps.shape[1], 0)
@@ -140,7 +146,9 @@ class PathNetwork(ChannelModel):
         """The Wiener estimate at the base station's antennas. `tx` is `learned` as arrays."""
         rows = taps.reshape(len(taps), -1)
         fit = Fit.of(taps, (rx, tx), frequencies, np.vecdot(rows, rows).real, live)
-        features, untrained = map(torch.from_numpy, _describe(fit, live, math.log(rx.size * tx.size) + 5))
+        features, untrained = map(
+            torch.from_numpy, _describe(fit, live, math.log(rx.size * tx.size) + 5)
+        )
         correction = self.prior(nn.functional.silu(self.hidden(features)))
         deviation = untrained * torch.exp(6 * torch.tanh(correction / 3))
         deviation = deviation.mT[..., [0, 1, 1], :].flatten(2)

@@ -9,6 +9,7 @@ from airfed.common.estimation.pilots import mean_power
 from airfed.common.seeding import stream
 
 QUIET_SHARE = 0.25
+SNRS = np.geomspace(0.1, 1e8, 181)
 ROUNDING = 1e-14
 """Pilots with no noise at all are given as much as single precision has."""
 
@@ -23,6 +24,20 @@ def estimate_noise_var(pilots: Complex) -> Real:
     levels = _levels(pilots) / _noise_levels(*pilots.shape[1:])[:, None]
     noise_var: Real = np.maximum(levels.min(0), ROUNDING * mean_power(pilots))
     return noise_var
+
+
+def noise_under_spectrum(powers: Real, levels: Real) -> Real:
+    """From (sample, mode) powers, whose signal is known to be spread as `levels`, with mean 1.
+
+    Too high a figure would erase signal, and too low a one only leaves some noise in. So of the
+    SNRs that are nearly the most likely, the highest is taken.
+    """
+    totals = SNRS[:, None] * levels + 1
+    noise = powers @ (1 / totals).T / len(levels)
+    surprise = len(levels) * np.log(noise) + np.log(totals).sum(1)
+    likely = surprise <= surprise.min(1, keepdims=True) + 0.5
+    lowest: Real = np.where(likely, noise, np.inf).min(1)
+    return lowest
 
 
 def _levels(pilots: Complex) -> Real:

@@ -6,8 +6,8 @@ import numpy as np
 
 from airfed.common.arrays import Complex, Real
 from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.pilots import PLAIN, Sounding, from_taps, per_sample, to_taps
 from airfed.common.estimation.fit import Fit
+from airfed.common.estimation.pilots import PLAIN, Sounding, from_taps, per_sample, to_taps
 from airfed.common.estimation.pursuit import Effort, PathFinder
 from airfed.common.estimation.surface import Surface
 

@@ -18,6 +18,7 @@ from airfed.common.estimation.generator import (
     sector_of,
 )
 from airfed.common.estimation.training_set import Channels
+from airfed.common.one_cell import sector_in_cell
 from airfed.common.registry import Registry
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
@@ -39,7 +40,11 @@ def geometric(scenario: Scenario, user: int, count: int, rng: Generator) -> Simu
     assert data.rx
     assert data.tx
     arrays = LinearArray.ideal(data.rx), station_array(scenario, data.tx)
-    sector = sector_of(user, scenario.user_count)
+    sector = (
+        sector_in_cell(scenario, user)
+        if scenario.one_cell
+        else sector_of(user, scenario.user_count)
+    )
     if data.ris != "none":
         return SurfaceChannels.draw(
             rng, *arrays, realizations=count, paths=data.paths, sector=sector

@@ -90,7 +90,9 @@ class Surface:
                 break
         return best
 
-    def _alternate(self, pilots: Complex, tx: LinearArray, link: Complex) -> tuple[Complex, int, Fit]:
+    def _alternate(
+        self, pilots: Complex, tx: LinearArray, link: Complex
+    ) -> tuple[Complex, int, Fit]:
         start = link_start = None
         for remaining in reversed(range(PASSES + 1)):
             link = link / np.sqrt(power(link).mean())

@@ -11,8 +11,8 @@ from airfed.common.arrays import PackedBits, Real
 from airfed.common.errors import BadInput
 from airfed.common.link.signal import Signal, root_mean_square
 from airfed.common.registry import Registry
-from airfed.common.seeding import random_integers
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
+from airfed.common.seeding import random_integers
 
 SIGNS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1).astype(np.float32) * 2 - 1
 
@@ -67,7 +67,9 @@ class SignEncoder(Encoder):
         # Odd 16-bit integers are symmetric about 0, and four times cheaper than floats.
         noise = random_integers(rng, len(values), np.int16)
         noise |= 1
-        return Signal(len(values), self.width, np.packbits(values > noise * np.float32(reach / 2**15)))
+        return Signal(
+            len(values), self.width, np.packbits(values > noise * np.float32(reach / 2**15))
+        )
 
     def levels(self, signal: Signal) -> Real:
         return unpack_signs(signal.payload, signal.size)

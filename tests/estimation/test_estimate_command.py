@@ -49,3 +49,26 @@ def test_the_input_is_not_overwritten(tmp_path, pilots):
     file = tmp_path / "known.npz"
     assert airfed("estimate", file, "--method", "ls", "--out", file).code == 2
     assert "pilots" in np.load(file)
+
+
+def test_subcarriers_are_estimated_together_with_no_noise_variance(tmp_path):
+    held_out = build_task(load_scenario("quick", {"data.array": "ideal"})).load(1).held_out
+    channels = held_out[np.arange(10)[:, None], np.arange(16)[None]]
+    pilots = channels + 0.1 * gaussian(np.random.default_rng(0), *channels.shape)
+    scores = []
+    for name, array in {"together": pilots, "alone": pilots.reshape(-1, 8, 32)}.items():
+        np.savez(tmp_path / f"{name}.npz", pilots=array)
+        out = tmp_path / f"{name}-out.npz"
+        assert (
+            airfed("estimate", tmp_path / f"{name}.npz", "--method", "nomp", "--out", out).code == 0
+        )
+        scores.append(nmse_db(np.load(out)["channels"].reshape(channels.shape), channels))
+    assert scores[0] < scores[1] - 6
+
+
+def test_a_channel_that_looks_like_noise_needs_its_noise_variance(tmp_path, quick_run):
+    np.savez(tmp_path / "in.npz", pilots=gaussian(np.random.default_rng(0), 20, 8, 32))
+    outcome = airfed(
+        "estimate", tmp_path / "in.npz", "--model", quick_run[0], "--out", tmp_path / "o.npz"
+    )
+    assert (outcome.code, "--noise-var" in outcome.err) == (2, True)

@@ -1,0 +1,98 @@
+"""airfed's estimator beyond one subcarrier of a few paths."""
+
+import numpy as np
+import pytest
+
+from airfed.common.estimation.covariance import Covariance, prior_sums
+from airfed.common.estimation.lmmse import unit_energy
+from airfed.common.estimation.model import Design
+from airfed.common.estimation.network import PathNetwork
+from airfed.common.estimation.nomp import nomp
+from airfed.common.estimation.pilots import PLAIN, error_ratios
+from airfed.common.scenario import load_scenario
+from airfed.common.tasks import build_task
+from helpers import airfed, gaussian, nmse_db, train
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def scores(rng, overrides, count=20, snr=100):
+    """The NMSE of the untrained model and of NOMP, with ideal arrays and paths from anywhere."""
+    sizes = {"users": 1, "data.rx": 16, "data.tx": 32, "data.paths": 3}
+    task = build_task(load_scenario("ideal-array", sizes | overrides))
+    device = task.load(0)
+    channels = device.held_out[np.arange(count)[:, None], np.arange(device.own.span)[None]]
+    seen, model = (
+        device.own.sounding.observe(channels, snr, rng),
+        task.build_model(channels.shape[2:]),
+    )
+    estimates = model.estimate(*seen), nomp(*seen, sounding=device.own.sounding)
+    return [10 * np.log10(error_ratios(one, channels).mean()) for one in estimates]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "unknowns", "entries"),
+    [
+        ({}, 6, 512),
+        ({"data.rx": 1}, 4.5, 32),
+        ({"data.pilots": 12}, 6, 16 * 12),
+        ({"data.wideband": True}, 3 * (1 + 4), 16 * 512),
+    ],
+)
+def test_the_error_is_near_one_noise_variance_an_unknown(rng, overrides, unknowns, entries):
+    expected = 10 * np.log10(unknowns / entries / 100)
+    assert scores(rng, overrides, count=60) == pytest.approx([expected + 0.5] * 2, abs=1.5)
+
+
+def test_single_precision_in_the_search_does_not_limit_the_estimate(rng):
+    assert scores(rng, {}, snr=1e6)[0] < -60 + 10 * np.log10(6 / 512) + 3
+
+
+@pytest.mark.parametrize(
+    "pilots", [{"data.ris": "dft"}, {"data.ris": "on-off", "data.leakage": 0.05, "data.pilots": 20}]
+)
+def test_the_product_form_of_a_cascade_beats_a_plain_pursuit(rng, pilots):
+    ours, plain = scores(rng, pilots | {"data.rx": 32, "data.paths": 4}, count=12)
+    assert ours < plain - 1.5
+
+
+@pytest.mark.parametrize("design", [{}, {"gate": True}, {"ris": "on-off"}, {"pilots": 4}])
+def test_pilots_of_pure_noise_give_next_to_nothing(rng, design):
+    noise = gaussian(rng, 10, 1, 8, design.get("pilots", 16))
+    estimates = PathNetwork(Design(8, 16, **design)).estimate(noise, np.ones(10))
+    assert np.mean(np.abs(estimates) ** 2) < 0.1
+
+
+def test_leaving_a_sample_out_equals_never_having_pooled_it(rng):
+    channels = gaussian(rng, 40, 2, 6) * np.geomspace(1, 0.01, 6)
+    pilots = 30 * channels[:1] + gaussian(rng, 1, 2, 6)
+    with_it, without = Covariance(2, 6, full=True), Covariance(2, 6, full=True)
+    with_it.learn(prior_sums(channels, 1))
+    without.learn(prior_sums(channels[1:], 1))
+    expected = without.unstructured(pilots)
+    assert nmse_db(with_it.unstructured(pilots, unit_energy(channels[:1])), expected) < -70
+    assert nmse_db(with_it.unstructured(pilots), expected) > -60
+
+
+def test_on_gaussian_channels_training_reaches_the_wiener_filter(tmp_path, rng):
+    levels = np.geomspace(1, 1e-4, 32)
+    levels /= levels.mean()
+    modes = np.linalg.qr(gaussian(rng, 32, 32))[0]
+    channels = 1e-6 * ((gaussian(rng, 1500, 32) * np.sqrt(levels)) @ modes).reshape(-1, 2, 16)
+    np.savez(tmp_path / "rich.npz", H=channels[:1200])
+    overrides = {"data.file": tmp_path / "rich.npz", "users": 2, "rounds": 120, "training.batch": 2}
+    summary = train(tmp_path / "run", overrides | {"evaluation.baselines": False}, "ideal-array")
+    wiener_db = 10 * np.log10(np.mean(levels / (1 + 100 * levels)))
+    assert summary["nmse_db"] == pytest.approx(wiener_db, abs=0.4)
+
+    # The learned covariance tells the noise where the pilots alone cannot.
+    np.savez(tmp_path / "pilots.npz", pilots=PLAIN.observe(channels[1200:], 100, rng)[0])
+    out = tmp_path / "out.npz"
+    assert (
+        airfed("estimate", tmp_path / "pilots.npz", "--model", tmp_path / "run", "--out", out).code
+        == 0
+    )
+    assert nmse_db(np.load(out)["channels"], channels[1200:]) < -19.5
