@@ -60,7 +60,7 @@ class Finding:
     evidence: str
 
     def __str__(self) -> str:
-        return f"{self.verdict.capitalize()}: {self.claim} Measured: {self.evidence}."
+        return f"Claim: {self.claim} {self.verdict.capitalize()} ({self.evidence})."
 
 
 def judge(claim: str, check: Check, studies: Sequence[Study]) -> Finding:
@@ -71,7 +71,7 @@ def judge(claim: str, check: Check, studies: Sequence[Study]) -> Finding:
         held = [check(Results(studies, seed))[0] for seed in seeds]
         evidence = check(everything)[1]
     except NotRun:
-        return Finding(claim, "not tested", "nothing, as a run that it needs has no result")
+        return Finding(claim, "not tested", "a run that it needs has no result")
     mixed = f"holds with {sum(held)} of {len(held)} seeds"
     return Finding(claim, "agrees" if all(held) else mixed if any(held) else "differs", evidence)
 

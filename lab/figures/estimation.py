@@ -75,11 +75,10 @@ def _links(results: Results, *links: str) -> dict[str, float]:
     return {link: results("nmse_db", NET, link) for link in links}
 
 
-def suffices(enough: str, too_little: str) -> Check:
+def bears(link: str, *, expected: bool = True) -> Check:
     def check(results: Results) -> tuple[bool, str]:
-        scores = _links(results, CLEAN, enough, too_little)
-        holds = scores[enough] <= scores[CLEAN] + CLOSE_DB < scores[too_little]
-        return holds, listed(DECIBELS, scores)
+        scores = _links(results, link, CLEAN)
+        return (scores[link] <= scores[CLEAN] + CLOSE_DB) == expected, listed(DECIBELS, scores)
 
     return check
 
@@ -126,11 +125,12 @@ def beats_other_networks(results: Results) -> tuple[bool, str]:
 
 NOISE = {
     "Training diverges at a link SNR of 5 dB.": diverges("5 dB"),
-    "15 dB is enough (within 1 dB of error-free), and 5 dB is not.": suffices("15 dB", "5 dB"),
+    "15 dB is enough (within 1 dB of error-free).": bears("15 dB"),
 }
 BITS = {
     "More bits do better.": more_bits_help,
-    "5 bits are enough (within 1 dB of error-free), and 3 are not.": suffices("5 bits", "3 bits"),
+    "Fewer than 5 bits are too few.": bears("4 bits", expected=False),
+    "5 bits are enough (within 1 dB of error-free).": bears("5 bits"),
 }
 CLAIMS: dict[str, dict[str, Check]] = {
     "5": {"MMSE costs more than ChannelNet from about 720 entries on.": mmse_overtakes},
@@ -138,9 +138,12 @@ CLAIMS: dict[str, dict[str, Check]] = {
     "7": NOISE
     | {
         "At 15 dB the NMSE is 0.001 (-30 dB) or less.": is_reliable("15 dB"),
-        "So it is with the link SNR defined as printed.": is_reliable("15 dB as printed"),
+        "It is so with the link SNR defined as printed.": is_reliable("15 dB as printed"),
     },
-    "8": {"Losing 5 % is bearable (within 1 dB), and 20 % is not.": suffices("5 %", "20 %")},
+    "8": {
+        "Losing more than 5 % is too much.": bears("20 %", expected=False),
+        "Losing 5 % is bearable (within 1 dB of error-free).": bears("5 %"),
+    },
     "9": BITS | {"With 5 bits the NMSE is 0.001 (-30 dB) or less.": is_reliable("5 bits")},
     "10": {
         "Centralized ChannelNet follows MMSE (within 1 dB).": follows_mmse,
@@ -150,7 +153,7 @@ CLAIMS: dict[str, dict[str, Check]] = {
     },
     "11": {
         "Federated training sends 16 times less, by the printed size.": saves_16_times("printed"),
-        "So it does by the size of the network as it is described.": saves_16_times("true"),
+        "It does so by the size of the network as it is described.": saves_16_times("true"),
     },
     "12": NOISE,
     "13": BITS,

@@ -4,24 +4,33 @@ import io
 import math
 import textwrap
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from airfed.lab.sweeps.curves import Curve, Plot, is_number
+from airfed.server.report.charts import number
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8064c8", "#7f5539")
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "osD^vP<X"
 PANEL_INCHES = 4.6, 3.3
+LINE_INCHES = 0.16
+CHARACTERS_AN_INCH = 17
 MOST_MARKED = 12
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,
     "legend.fontsize": 7.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 5,
+    "lines.markerfacecolor": "none",
     "axes.spines.top": False,
     "axes.spines.right": False,
     # A user's dollar signs stay text, and publishers get the fonts that they ask for.
@@ -31,20 +40,37 @@ STYLE: Any = {
 
 
 def draw(plots: Sequence[Plot], caption: str = "") -> Figure:
+    """Two panels a row, each above its legend. Where one legend serves all, it stands once."""
     columns = min(len(plots), 2)
-    rows = math.ceil(len(plots) / columns)
-    width = max(PANEL_INCHES[0] * columns, 5.6)
-    lines = [line for part in caption.splitlines() for line in textwrap.wrap(part, int(16 * width))]
-    legend_inches = 0.16 * math.ceil(max(len(plot.curves) for plot in plots) / 2)
-    height = (PANEL_INCHES[1] + legend_inches) * rows + 0.13 * len(lines)
+    rows, width = math.ceil(len(plots) / columns), max(PANEL_INCHES[0] * columns, 5.6)
+    names = [[_legend_name(curve) for curve in plot.curves] for plot in plots]
+    longest = max(names, key=len)
+    shared = rows == 1 and all(one == longest[: len(one)] for one in names)
+    characters = max(map(len, chain(*names)), default=0) + 8
+    across = max(1, int(CHARACTERS_AN_INCH * width / (1 if shared else columns) / characters))
+    legend_inches = 0.02 + LINE_INCHES * math.ceil(len(longest) / across) * any(longest)
+    wrap = int(CHARACTERS_AN_INCH * width)
+    lines = [line for part in caption.splitlines() for line in textwrap.wrap(part, wrap)]
+    heights = [PANEL_INCHES[1], legend_inches] * rows
     with matplotlib.rc_context(STYLE):
-        figure = Figure((width, height), layout="constrained")
+        figure = Figure((width, sum(heights) + LINE_INCHES * len(lines)), layout="constrained")
         FigureCanvasAgg(figure)
+        grid = figure.add_gridspec(2 * rows, columns, height_ratios=heights)
         for at, plot in enumerate(plots):
-            _draw_panel(figure.add_subplot(rows, columns, at + 1), plot)
+            row, column = 2 * (at // columns), at % columns
+            _draw_panel(axes := figure.add_subplot(grid[row, column]), plot)
+            if any(names[at]) and (not shared or at == names.index(longest)):
+                below = figure.add_subplot(grid[row + 1, slice(None) if shared else column])
+                below.set_axis_off()
+                legend = below.legend(axes.lines, names[at], ncols=across, loc="center")
+                legend.set_in_layout(False)
         if lines:
             figure.supxlabel("\n".join(lines), x=0.01, ha="left", fontsize=7.5)
     return figure
+
+
+def _legend_name(curve: Curve) -> str:
+    return f"{curve.name} ({curve.note})".strip() if curve.note else curve.name
 
 
 def image(figure: Figure, kind: str, dpi: int = 150) -> bytes:
@@ -72,13 +98,11 @@ def _draw_panel(axes: Axes, plot: Plot) -> None:
     for axis, scale in ((axes.xaxis, panel.x_scale), (axes.yaxis, panel.y_scale)):
         if scale == "log":
             axes.set(**{f"{axis.axis_name}scale": scale})
-            axis.set_major_formatter("{x:g}")
+            low, high = axis.get_view_interval()
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+            axis.set_major_formatter(lambda value, _: number(value))
             axis.set_minor_formatter("")
     axes.grid(alpha=0.25)
-    names = [f"{one.name} ({one.note})".strip() if one.note else one.name for one in plot.curves]
-    if any(names):
-        below: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "frameon": False}
-        axes.legend(axes.lines, names, ncols=2 if max(map(len, names)) < 42 else 1, **below)
 
 
 def _draw_curve(axes: Axes, curve: Curve, colour: str, dash: str, marker: str) -> None:
@@ -88,7 +112,7 @@ def _draw_curve(axes: Axes, curve: Curve, colour: str, dash: str, marker: str) -
     low = [mean.mean if mean.low is None else mean.low for mean in curve.means]
     high = [mean.mean if mean.high is None else mean.high for mean in curve.means]
     marker = marker * (len(x) <= MOST_MARKED or not numeric)
-    axes.plot(x, y, color=colour, linestyle=dash if numeric else "", marker=marker, ms=4, lw=1.3)
+    axes.plot(x, y, color=colour, linestyle=dash if numeric else "", marker=marker)
     if numeric and len(x) > 1:
         axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
     else:

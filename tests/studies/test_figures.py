@@ -76,10 +76,10 @@ def test_the_definitions_follow_the_papers_set_up():
 )
 def test_the_verdict_follows_the_data(five_bits, verdict):
     def score(labels):
-        return {"5 bits": five_bits[labels["seed"]], "3 bits": -2.0}.get(labels["link"], -10.0)
+        return five_bits[labels["seed"]] if labels["link"] == "5 bits" else -10.0
 
     study = invented(FIGURES["estimation-9"].files[0], score, seeds=2)
-    assert judge("", estimation.suffices("5 bits", "3 bits"), [study]).verdict == verdict
+    assert judge("", estimation.bears("5 bits"), [study]).verdict == verdict
 
 
 def test_the_overhead_figure_has_the_papers_numbers(tmp_path):
@@ -98,7 +98,7 @@ def test_figures_are_made_from_real_runs_which_they_share(tmp_path):
         assert "2 rounds" in made.caption
         assert not made.errors
         assert all((tmp_path / f"{name}.{kind}").stat().st_size for kind in ("png", "pdf", "csv"))
-    assert len(list((tmp_path / "runs").iterdir())) == 8 + 8 - 2
+    assert len(list((tmp_path / "runs").iterdir())) == 8 + 10 - 2
 
 
 def test_a_copied_definition_is_the_same_sweep(tmp_path):
