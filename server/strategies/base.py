@@ -117,7 +117,7 @@ class WirelessStrategy(Strategy):
         if not signals:
             return None, metrics
 
-        outcome = self.step(server_round, weights, self._receive(server_round, signals))
+        outcome = self.step(server_round, weights, self.receive(server_round, signals))
         if isinstance(outcome, Broadcast):
             broadcast, weights = outcome, outcome.apply(weights)
         else:
@@ -194,7 +194,8 @@ class WirelessStrategy(Strategy):
             )
         return metrics
 
-    def _receive(self, round_: int, signals: Mapping[int, Signal]) -> dict[int, Real]:
+    def receive(self, round_: int, signals: Mapping[int, Signal]) -> dict[int, Real]:
+        """The gradients, by way of the channel's receiver half and the decoder."""
         rng = stream(self.scenario.seed, "receiver", 0, round_)
         received = self.link.channel.receive(signals, self.schedule.links, rng)
         gradients = {user: self.link.encoder.decode(signal) for user, signal in received.items()}
