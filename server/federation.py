@@ -26,7 +26,14 @@ class Federation:
     def __init__(self, scenario: Scenario, ledger: Ledger) -> None:
         self._scenario, self._ledger = scenario, ledger
         self.roster, self.replicas = Roster(scenario), Replicas()
+        self.score: Callable[[Sums], float] | None = None
+        """The task's, if there is one: scores that it cannot read are refused."""
         self._arrays = ArrayRecord()
+
+    @property
+    def shape(self) -> list[int]:
+        """Of the users' samples, once one has joined."""
+        return next(iter(self.roster.descriptions.values())).shape
 
     def downlink(self, arrays: ArrayRecord) -> dict[int, RecordDict]:
         """For each member, what brings its replica to `arrays`."""
@@ -69,7 +76,7 @@ class Federation:
         expected = {"after": np.zeros_like(messages.flatten(self._arrays))}
 
         def parse(user: int, content: RecordDict) -> Sums:
-            sums = read_sums(content)
+            sums = read_sums(content, self.score)
             if memory := read_like(content.get(messages.MEMORY), expected):
                 self.replicas.memories[str(user)] = memory["after"]
                 self._ledger.totals["sync_bits"] += bits_of(memory)
@@ -83,7 +90,10 @@ class Federation:
         asked = self.roster.address({user: RecordDict() for user in self.roster.members}, query)
         replies = grid.send_and_receive(asked, timeout=self._scenario.faults.score_s)
         shares = self.collect(
-            round_, replies, lambda _, content: read_statistics(content), synchronized=False
+            round_,
+            replies,
+            lambda _, content: read_statistics(content, self.shape),
+            synchronized=False,
         )
         pooled: Arrays = {}
         for share in shares.values():

@@ -10,7 +10,7 @@ from airfed.common import messages
 from airfed.common.arrays import Arrays
 from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, records, to_record
 from airfed.server.checkpoint import nest, part_of
-from airfed.server.replies import LARGEST_VALUE
+from airfed.server.replies import LARGEST_VALUE, AbsurdScore
 
 
 class Replicas:
@@ -85,5 +85,5 @@ def read_like(record: Any, expected: Arrays) -> Arrays:
         if like is None or (array.shape, array.dtype) != (like.shape, like.dtype):
             raise ValueError(f"an unexpected array {name!r}")
         if not np.all(np.abs(array) < LARGEST_VALUE):
-            raise ValueError(f"values in {name!r} that are not finite, or absurdly large")
+            raise AbsurdScore(f"values in {name!r} that are not finite, or absurdly large")
     return arrays

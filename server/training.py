@@ -49,6 +49,7 @@ class Training:
             scenario, identically_distributed=self.task.identically_distributed
         )
         self._federation = self.strategy.federation
+        self._federation.score = self.task.score
         self._round = self._saved_round = 0
         self._seconds = self._first_loss = 0.0
         self._arrays = ArrayRecord()
@@ -80,8 +81,7 @@ class Training:
         if state := folder.load_checkpoint():
             self._restore(state)
         self._federation.roster.wait_for_all(grid)
-        self._shape = next(iter(self._federation.roster.descriptions.values())).shape
-        self._model = initial_model(self.task, self._shape, self.scenario.seed)
+        self._model = initial_model(self.task, self._federation.shape, self.scenario.seed)
         self.strategy.mask_of = partial(shared_mask, self._model, self.scenario.seed)
         if not state:
             if prepare := getattr(self.task, "prepare", None):
@@ -155,7 +155,7 @@ class Training:
 
         set_weights(self._model, weights := messages.flatten(self._arrays))
         set_buffers(self._model, federation.replicas.buffers)
-        model = model_bytes(self._model, self.scenario.task, self._shape)
+        model = model_bytes(self._model, self.scenario.task, self._federation.shape)
         folder.write(folder.model_file, model)
         identity = {"model_sha256": hashlib.sha256(model).hexdigest(), "weights": len(weights)}
         return identity | report | strategy.ledger.summary()

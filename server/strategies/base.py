@@ -26,7 +26,7 @@ from airfed.server.federation import Federation
 from airfed.server.ledger import Ledger
 from airfed.server.policies import POLICIES, View
 from airfed.server.replicas import read_like
-from airfed.server.replies import read_signal
+from airfed.server.replies import check_plausible, read_signal
 from airfed.server.scheduler import RadioScheduler, Schedule, Scheduler
 
 ROUND_METRICS = ("senders", "mean_ber", "factor_a", "factor_a_tight", "factor_b")
@@ -109,6 +109,7 @@ class WirelessStrategy(Strategy):
             if user not in self.schedule.links:
                 return None
             signal = read_signal(content, server_round, size, self.link.encoder)
+            check_plausible(signal, self.scenario, self.schedule.links[user])
             return signal, read_like(content.get(messages.BUFFERS), replicas.buffers)
 
         answers = self.federation.collect(server_round, replies, parse)
