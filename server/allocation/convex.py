@@ -85,8 +85,9 @@ class RankOne:
             leading: Complex = vectors[:, -1]
             if values[-1] > self._trace * (1 - RANK_TOLERANCE):
                 break
-            # Starting from a mix of the eigenvectors leaves the saddle that symmetry can make.
-            point = leading if step else vectors @ values / np.linalg.norm(values)
+            # A mix of eigenvectors that tie for the lead leaves the saddle that symmetry makes.
+            tied = values >= values[-1] * (1 if step else 0.9)
+            point = vectors[:, tied].sum(1) / np.sqrt(tied.sum())
             self._reward.value = 2**step * _real_form(np.outer(point, point.conj()))
         if self._unit_modulus:
             leading = np.exp(1j * (np.angle(leading) - np.angle(leading[-1])))

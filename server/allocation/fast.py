@@ -7,7 +7,7 @@ from airfed.common.arrays import Complex, Index
 from airfed.server.allocation.blocks import assign, for_pairs, for_reflection
 from airfed.server.allocation.discrete import descend, project, turns
 from airfed.server.allocation.power import rankings
-from airfed.server.allocation.problem import Problem, Solution, silence
+from airfed.server.allocation.problem import Problem, Solution, objective, silence
 from airfed.server.allocation.search import DRAWS, improve
 
 SCAN_TOLERANCE, TOLERANCE = 1e-3, 1e-5
@@ -18,14 +18,15 @@ COLD_MOVES, WARM_MOVES, THOROUGH_MOVES, THOROUGH_RUNS = 48, 16, 800, 3
 MOVE_SENDERS, MOVE_ENTRIES = 8, 200_000
 """Moves grow with the senders past the first, until their matrices' entries exceed the second."""
 LARGE_CELL = 10**7
-ROTATIONS, THOROUGH_ROTATIONS = 8, 32
+COLD_ROTATIONS, WARM_ROTATIONS, THOROUGH_ROTATIONS = 16, 3, 48
 
 
 def solve_fast(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
     """A warm start follows moving channels, so it searches less than a cold one."""
     if not len(problem.able):
         return silence(problem)
-    return _discretize(problem, _continuous(problem, previous, rng), ROTATIONS)
+    rotations = WARM_ROTATIONS if previous else COLD_ROTATIONS
+    return _discretize(problem, _continuous(problem, previous, rng), rotations)
 
 
 def solve_thorough(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
@@ -34,8 +35,8 @@ def solve_thorough(problem: Problem, previous: Solution | None, rng: Generator) 
         return silence(problem)
     start = _continuous(problem, previous, rng)
     found = [_search(problem, start, THOROUGH_MOVES, rng) for _ in range(THOROUGH_RUNS)]
-    finished = (_discretize(problem, one, THOROUGH_ROTATIONS) for one in found)
-    return min(_discretize(problem, start, ROTATIONS), *finished, key=problem.cost)
+    finished = (_discretize(problem, one, THOROUGH_ROTATIONS) for one in (start, *found))
+    return min(finished, key=problem.cost)
 
 
 def _continuous(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
@@ -79,8 +80,7 @@ def _search(problem: Problem, start: Solution, moves: int, rng: Generator) -> So
     count = improve(problem.cell(), pool, members, count, setting, draws)
     devices, bands = members[:count].T.copy()
     best = for_pairs(problem, devices, bands, setting[:-1] / setting[-1], TOLERANCE)
-    # On a large cell each alternation reads all the channels, and must earn that.
-    least_gain = TOLERANCE if problem.channels.device_ris.size < LARGE_CELL else SCAN_TOLERANCE
+    least_gain = SCAN_TOLERANCE if _is_large(problem) else TOLERANCE
     while True:
         trial = for_reflection(problem, best.reflection)
         if not problem.cost(trial) < problem.cost(best) * (1 - least_gain):
@@ -88,20 +88,36 @@ def _search(problem: Problem, start: Solution, moves: int, rng: Generator) -> So
         best = for_pairs(problem, trial.devices, trial.bands, trial.reflection, least_gain)
 
 
+def _is_large(problem: Problem) -> bool:
+    """Whether each alternation, which reads all the channels, has to earn its time."""
+    return problem.channels.device_ris.size >= LARGE_CELL
+
+
 def _discretize(problem: Problem, continuous: Solution, rotations: int) -> Solution:
-    """Round several common rotations of a solution, and improve each element by element."""
-    devices, bands, bits = continuous.devices, continuous.bands, problem.settings.phase_bits
+    """Round several common rotations of a solution, and alternate from each."""
+    bits = problem.settings.phase_bits
     if not bits:
         return continuous
     if problem.settings.discrete == "projection":
         rounded = project(continuous.reflection, bits)
-        return problem.scored(devices, bands, continuous.shares, rounded)
-    senders = problem.pairs(devices, bands), problem.priority[devices], problem.caps[devices]
-    angles = 2 * np.pi * np.arange(rotations)[:, None] / rotations
-    settings = np.ones((rotations, problem.channels.elements + 1), complex)
-    settings[:, :-1] = project(continuous.reflection * np.exp(1j * angles), bits)
-    shares, steps = np.empty((rotations, len(devices))), turns(bits)
-    best = np.argmax([descend(*senders, *row, steps) for row in zip(settings, shares, strict=True)])
-    reflection = project(settings[best, :-1] / settings[best, -1], bits)
-    kept = problem.scored(devices, bands, shares[best], reflection)
-    return min(kept, for_reflection(problem, reflection), key=problem.cost)
+        return problem.scored(continuous.devices, continuous.bands, continuous.shares, rounded)
+    found = []
+    for turn in np.exp(2j * np.pi * np.arange(rotations) / rotations):
+        best = _descend(problem, continuous, project(continuous.reflection * turn, bits))
+        while not _is_large(problem):
+            trial = for_reflection(problem, best.reflection)
+            if not problem.cost(trial) < problem.cost(best) * (1 - SCAN_TOLERANCE):
+                break
+            best = _descend(problem, trial, trial.reflection)
+        found.append(best)
+    return min(found, key=problem.cost)
+
+
+def _descend(problem: Problem, senders: Solution, start: Complex) -> Solution:
+    """Discrete phases and powers for the pairs of `senders`."""
+    devices, bands, bits = senders.devices, senders.bands, problem.settings.phase_bits
+    setting, shares = np.append(start, 1), np.empty(len(devices))
+    pairs, priority = problem.pairs(devices, bands), problem.priority[devices]
+    value = descend(pairs, priority, problem.caps[devices], setting, shares, turns(bits))
+    reflection = project(setting[:-1] / setting[-1], bits)
+    return Solution(devices, bands, shares, reflection, objective(len(devices), value))
