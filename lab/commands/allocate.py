@@ -42,7 +42,7 @@ def allocate(
     _refuse_keys_without_effect(keys, file)
     scenario = validate_keys({"users": PAPER_DEVICES} | keys)
     channels, *later = (
-        read_uplink(file, scenario.radio)  # type: ignore[arg-type, unused-ignore]
+        read_uplink(file, scenario.radio)
         if file
         else [Medium(scenario.radio, scenario.users or PAPER_DEVICES, seed).estimate()]
     )
