@@ -1,9 +1,7 @@
 """The ClientApp that every engine runs."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 
 import numpy as np
 from flwr.app import Context, Error, Message, RecordDict
@@ -12,15 +10,14 @@ from flwr.clientapp.typing import ClientAppCallable
 
 from airfed.client import learning
 from airfed.client.device import devices_of
+from airfed.client.joining import greet
 from airfed.client.mods import downlink_mod, uplink_mod
-from airfed.client.setup import scenario_of, user_of
 from airfed.client.site import has_own_data
 from airfed.client.stream import answer_stream
 from airfed.common import messages
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput
-from airfed.common.messages import Greeting, Setup, read, records, to_record
-from airfed.common.version import VERSION
+from airfed.common.messages import to_record
 
 
 def explain_failures(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
@@ -40,16 +37,7 @@ app = ClientApp(mods=[explain_failures])
 
 @app.query("join")
 def join(message: Message, context: Context) -> Message:
-    setup = read(Setup, message.content)
-    if setup.version != VERSION:
-        raise BadInput(f"it runs airfed {VERSION}, and the server {setup.version}. Match them.")
-    context.state.clear()
-    context.state.update(records(setup))
-    user, nodes = user_of(context), int(context.node_config.get("num-partitions", 0))
-    description = ""
-    if user < scenario_of(context).user_count:
-        description = json.dumps(asdict(devices_of(context).data(context).describe()))
-    return Message(records(Greeting(user, nodes, description)), reply_to=message)
+    return greet(message, context, lambda _: devices_of(context).data(context).describe())
 
 
 @app.query("stream")

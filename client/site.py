@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from airfed.common.errors import BadInput
 from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, plugins_of
 
-SERVER_KEYS = ("strategy", "allocation.", "radio.")
+SERVER_KEYS = ("strategy", "scheduler", "allocation.", "radio.")
 """A device never opens the files and plug-ins that these keys name."""
 SIMULATION_KEYS = ("data.rx", "data.tx", "data.array", "data.generator")
 

@@ -42,7 +42,7 @@ COVARIANCE = re.compile(r"(rx|tx)(\d+)|full")
 
 
 class AbsurdScore(ValueError):
-    """If every device reports one, the model has diverged."""
+    """If every device sends such a score or gradient, the model has diverged."""
 
 
 def sift(
@@ -84,7 +84,7 @@ def read_signal(content: RecordDict, round_: int, size: int, encoder: Encoder) -
         raise ValueError(f"an update for round {update.round}")
     signal = update.signal(size, encoder.width)
     if not max(_peak(signal), 1.0) * max(abs(signal.scale or 0), 1) < LARGEST_VALUE:
-        raise ValueError("values that are not finite, or absurdly large")
+        raise AbsurdScore("values that are not finite, or absurdly large")
     return signal
 
 

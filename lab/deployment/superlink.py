@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+import time
 from pathlib import Path
 
 from flwr.app import UserConfig
@@ -38,8 +39,9 @@ def claim_ports(kit: Kit, listen: str) -> socket.socket:
         try:
             return socket.create_server((listen, port), family=family)
         except OSError as error:
+            cause = str(error.strerror).partition(" (")[0]
             raise BadInput(
-                f"Cannot listen on {address(listen, port)}: {error.strerror}. Stop what uses the "
+                f"Cannot listen on {address(listen, port)}: {cause}. Stop what uses the "
                 "port, check --listen, or provision again with another --port."
             ) from None
 
@@ -64,7 +66,7 @@ def run_on_superlink(
         )
         options = ["--enable-supernode-auth", f"--ssl-ca-certfile={authority}"]
         options += [f"--ssl-certfile={certificate}", f"--ssl-keyfile={key}"]
-        with superlink(home, options, {"root-certificates": str(authority)}, log) as link:
+        with superlink(home, options, {"root-certificates": str(authority)}, log) as (link, keeper):
             nodes = register_nodes(link, kit.authority, kit.public_keys[:users])
             handover = home / "station.json"
             handover.write_text(station.model_copy(update={"nodes": nodes}).model_dump_json())
@@ -74,4 +76,5 @@ def run_on_superlink(
                 gateway(kit, link, listener, certificate, key),
                 tethered(command, safe_environment(home), log) as run,
             ):
-                run.wait()
+                while run.poll() is None and keeper.poll() is None:
+                    time.sleep(0.1)

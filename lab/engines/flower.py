@@ -87,8 +87,8 @@ def private_home() -> Iterator[Path]:
 @contextmanager
 def superlink(
     home: Path, options: list[str], connection: dict[str, str | bool], log: IO[bytes]
-) -> Iterator[str]:
-    """The loopback address of a new SuperLink, which `flwr` knows as the connection `airfed`."""
+) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """The loopback address and the keeper of a new SuperLink. `flwr` knows it as `airfed`."""
     port = free_port()
     connection = {"address": (address := f"127.0.0.1:{port}"), **connection}
     (home / "config.toml").write_text(tomli_w.dumps({"superlink": {"airfed": connection}}))
@@ -99,7 +99,7 @@ def superlink(
             if link.poll() is not None or time.monotonic() > deadline:
                 raise RunFailed(f"Flower's SuperLink did not start. See {log.name}.")
             time.sleep(0.05)
-        yield address
+        yield address, link
 
 
 def free_port() -> int:

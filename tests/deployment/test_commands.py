@@ -10,7 +10,7 @@ import psutil
 import pytest
 import tomli_w
 from cryptography.hazmat.primitives.asymmetric import ec
-from deployed import ENDLESS_S, Files, await_senders, only_run, until
+from deployed import ENDLESS_S, Files, await_senders, last_row, only_run, until
 
 from airfed.common import flower_private
 from airfed.common.kit import Kit
@@ -59,6 +59,11 @@ def test_a_killed_server_resumes_to_the_local_model_and_its_clients_return(tmp_p
     second = commands.start("server", "server.kit", files.scenario)
     assert (codes(second), "Cannot listen" in second.output()) == ([2], True)
 
+    # Flower's processes are restarted by the server, and the server by its operator.
+    (link,) = [one for one in commands.survivors() if "bin/flower-superlink" in str(one.cmdline())]
+    link.kill()
+    until(lambda: "Restart 1 of 3" in server.output(), pause_s=0.2)
+    await_senders(folder, 2, after=last_row(folder)["round"] + 10)
     family = psutil.Process(server.pid).children(recursive=True)
     server.kill()
     until(lambda: not set(family) & set(commands.survivors()))

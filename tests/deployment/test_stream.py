@@ -211,7 +211,7 @@ def test_bad_replies_are_counted_and_what_they_hold_does_not_reach_the_model(tmp
         return tamper
 
     summaries = []
-    for number, changes in enumerate(({"round": 1}, {"scale": 1e15}, {"payload": bytes(10**6)})):
+    for number, changes in enumerate(({"round": 1}, {"scale": 50.0}, {"payload": bytes(10**6)})):
         other = Bench(tmp_path / str(number), bench.stack)
         other.play(0), other.play(1, spoil(**changes)), other.play(2)
         summaries.append(other.train(SMALL))
