@@ -26,7 +26,7 @@ SAMPLE_S = 0.5
 
 def time_and_memory(arguments: str) -> tuple[float, float]:
     """Seconds and bytes."""
-    command, peak = [Path(sysconfig.get_path("scripts"), "airfed"), *arguments.split()], 0
+    command, peak = [str(Path(sysconfig.get_path("scripts"), "airfed")), *arguments.split()], 0
     with TemporaryDirectory() as folder:
         began = time.perf_counter()
         quiet = subprocess.DEVNULL

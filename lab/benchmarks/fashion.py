@@ -36,7 +36,7 @@ def plain_round_s(users: int, batch: int, threads: int) -> float:
                 tally += gradient.sign()
         with torch.no_grad():
             for parameter, tally in zip(parameters, tallies, strict=True):
-                parameter -= 0.003 * tally.sign()
+                parameter.sub_(tally.sign(), alpha=0.003)
     return (time.perf_counter() - began) / PLAIN_ROUNDS
 
 
