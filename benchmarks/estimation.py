@@ -14,10 +14,10 @@ from airfed.lab.standard_channels import export
 from airfed.server.run_folder import RunFolder
 
 AVERAGING = {"strategy": "average", "uplink.channel": "ideal", "rounds": 300}
-MEASURED = {"evaluation.curve_snr_db": [0, 10, 20, 30], "rounds": 600, "training.final_step": 1e-3}
+MEASURED = {"evaluation.curve_snr_db": [0, 10, 20, 30], "training.final_step": 1e-3}
 CASES = {
     "ideal": ("ideal-array", {}),
-    "wideband": ("ideal-array", {"data.wideband": True}),
+    "wideband": ("ideal-array", {"data.wideband": True, "rounds": 100, "training.step": 0.003}),
     "32-pilots": ("ideal-array", {"data.pilots": 32}),
     "ris-on-off": ("ris", {}),
     "ris-dft": ("ris", {"data.ris": "dft"}),
@@ -26,7 +26,7 @@ CASES = {
     "noisy-labels": ("default", AVERAGING | {"data.realizations": 5, "data.labels": "noisy"}),
     "adce-labels": ("default", AVERAGING | {"data.labels": "adce"}),
     "irregular": ("default", AVERAGING | {"data.array": "irregular"}),
-    "factory": ("default", AVERAGING | MEASURED),
+    "factory": ("default", AVERAGING | MEASURED | {"rounds": 600}),
     "cdl-c": ("default", AVERAGING | MEASURED),
     "umi": ("default", AVERAGING | MEASURED),
 }

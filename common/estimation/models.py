@@ -14,9 +14,9 @@ from airfed.common.registry import Registry
 MODELS = Registry[Callable[[Design], ChannelModel]](
     "model.name", {"paths": PathNetwork, "channelnet": ChannelNet, "sf-cnn": SfCnn, "mlp": Mlp}
 )
-BYTES_A_WEIGHT = 72
+BYTES_A_WEIGHT = 56
 """The model, the server's optimizer in double precision, and a checkpoint of both."""
-BYTES_A_WEIGHT_A_USER = 20
+BYTES_A_WEIGHT_A_USER = 12
 """Its replica, and its gradient as computed, sent and decoded."""
 BYTES_AN_ENTRY = 200
 """A channel entry's copies in double precision, from the label to the error."""
