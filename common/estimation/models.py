@@ -1,6 +1,7 @@
 """The estimators that `model.name` may name, and whether one fits in memory."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import psutil
 import torch
@@ -24,8 +25,10 @@ BYTES_AN_ENTRY = 200
 
 def check_memory(design: Design, users: int, entries: int) -> None:
     """Refuse a model that cannot be trained here on batches of so many channel entries."""
-    with torch.device("meta"):
-        model = MODELS[design.name](design)
+    build = MODELS[design.name]
+    # On the meta device weights take no memory. airfed's own model is small at any size.
+    with nullcontext() if build is PathNetwork else torch.device("meta"):
+        model = build(design)
     weights = sum(part.numel() for part in model.parameters())
     needed = weights * (BYTES_A_WEIGHT + BYTES_A_WEIGHT_A_USER * users)
     needed += entries * (BYTES_AN_ENTRY + 4 * model.activations)

@@ -11,7 +11,7 @@ from airfed.common.estimation.antennas import LinearArray, neighbours
 from airfed.common.estimation.batch_pursuit import find_paths
 from airfed.common.estimation.fit import Fit, atom_factors, normal_equations
 from airfed.common.estimation.gate import Gate
-from airfed.common.estimation.guard import misfit
+from airfed.common.estimation.guard import FEWEST_ENTRIES, misfit
 from airfed.common.estimation.model import Batch, ChannelModel, Design
 from airfed.common.estimation.noise import ROUNDING
 from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, to_taps
@@ -84,7 +84,10 @@ class PathNetwork(ChannelModel):
         deviation, sounding = per_sample(np.sqrt(noise_var), pilots), self.design.sounding
         taps = to_taps(pilots * (1 / deviation))
         stages = [stage.numpy() for stage in self(taps)]
-        guarded = stages[-1] + sounding.least_squares(misfit(taps - sounding.apply(stages[-1])))
+        guarded = stages[-1]
+        # On the smallest arrays the guard returns the pilots, which a gate can choose by itself.
+        if self.gate is None or taps[0, 0].size >= FEWEST_ENTRIES:
+            guarded = guarded + sounding.least_squares(misfit(taps - sounding.apply(guarded)))
         return from_taps(guarded) * deviation, from_taps(stages[0]) * deviation
 
     def noise_var(self, pilots: Complex) -> Real:

@@ -17,7 +17,7 @@ from airfed.common.estimation.training_set import TrainingSet
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.tasks.base import Sums, add_sums
-from airfed.common.tasks.estimation_user import UserChannels
+from airfed.common.tasks.estimation_user import VALIDATION_SAMPLES, UserChannels
 from airfed.common.units import to_db
 
 LABELS = {
@@ -117,10 +117,6 @@ class EstimationTask:
         design, span = self._design(rx, tx), subcarriers
         if not scenario.data.wideband:
             span = min(getattr(self._model, "subcarriers", 1), subcarriers)
-        if user == 0:
-            check_memory(
-                design, scenario.user_count, max(scenario.training.batch, 4) * span * rx * tx
-            )
         return TrainingSet(channels, scenario.data, design.sounding, span, scenario.seed, user)
 
     def _build_design(self, rx: int, tx: int) -> Design:
@@ -134,7 +130,7 @@ class EstimationTask:
             raise BadInput("model.gate needs model.name = paths, no data.ris and no data.pilots.")
         measured = data.file is not None or data.generator.lower() != "geometric"
         gate = can_gate and (measured if model.gate is None else model.gate)
-        return Design(
+        design = Design(
             rx,
             tx,
             gate=gate,
@@ -144,6 +140,10 @@ class EstimationTask:
                 include={"pilots", "pilot_design", "ris", "leakage", "insertion_loss"}
             ),
         )
+        span = data.subcarriers if data.wideband and not data.file else 1
+        entries = max(self.scenario.training.batch, VALIDATION_SAMPLES) * span * rx * tx
+        check_memory(design, self.scenario.user_count, entries)
+        return design
 
 
 def _check_training(scenario: Scenario) -> None:

@@ -96,3 +96,13 @@ def test_on_gaussian_channels_training_reaches_the_wiener_filter(tmp_path, rng):
         == 0
     )
     assert nmse_db(np.load(out)["channels"], channels[1200:]) < -19.5
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 2), (1, 1, 16), (3, 2, 3), (1, 8, 16), (4, 8, 16)])
+@pytest.mark.parametrize("gate", [False, True])
+def test_pilots_with_no_noise_come_back_as_they_are(rng, shape, gate):
+    model = PathNetwork(Design(*shape[1:], gate=gate, full_covariance=gate))
+    one_path = np.ones((1, *shape), complex)
+    for channels in (one_path, one_path + 1e-3 * gaussian(rng, 4, *shape)):
+        estimates = model.estimate(channels, np.full(len(channels), 1e-14))
+        assert np.abs(estimates - channels).max() < (0.1 if gate and shape[2] < 4 else 1e-4)

@@ -90,7 +90,8 @@ def test_the_mixture_filter_is_the_dense_lmmse_formula(rng):
 @pytest.mark.parametrize("snr_db", [0, 20, 40])
 @pytest.mark.parametrize("damage", [0, 1])
 def test_the_guard_holds_on_channels_with_no_paths_and_any_weights(rng, shape, snr_db, damage):
-    model, channels = PathNetwork(Design(*shape)), gaussian(rng, 60, 1, *shape)
+    design = Design(*shape, gate=shape == (32, 8))
+    model, channels = PathNetwork(design), gaussian(rng, 60, 1, *shape)
     weights = get_weights(model)
     set_weights(model, weights + damage * rng.normal(size=len(weights)).astype(np.float32))
     pilots, noise_var = observe(channels, 10 ** (snr_db / 10), rng)

@@ -86,7 +86,7 @@ class Evaluation(Section):
 
     every: Whole = key(50, "Rounds between validations, each followed by a checkpoint.", ge=1)
     snr_db: Decibels = key(20.0, "SNR of the pilots that are scored.")
-    curve_snr_db: tuple[Decibels, ...] = key((), "Further SNRs for the final test.", max_length=32)
+    curve_snr_db: tuple[Decibels, ...] = key((), "Further SNRs for the final test.", max_length=12)
     samples: Whole = key(100, "Test samples of each user.", ge=1, le=10**5)
     baselines: bool = key(True, "Whether the final test runs the baselines that take time.")
     known_noise: bool = key(True, "Whether the final test tells the model the noise variance.")
