@@ -17,7 +17,13 @@ VOTE = {"training.step": 0.03, "training.final_step": 5e-4}
 ROUNDS = (50, 100, 200, 400)
 UPLOADS = ((1, 3), (1, 4), (1, 6), (2, 6), (4, 6))
 """Realizations of each user, and bits of each real number."""
-TRAINING_BITS = ("uplink_bits", "uplink_side_bits", "downlink_bits", "downlink_side_bits", "sync_bits")
+TRAINING_BITS = (
+    "uplink_bits",
+    "uplink_side_bits",
+    "downlink_bits",
+    "downlink_side_bits",
+    "sync_bits",
+)
 TARGETS_DB = (-35, -40, -43)
 MATRIX_BITS = 2 * 32 * 128 * 6 + 32
 
@@ -31,7 +37,11 @@ def federated(out):
 def centralized(out):
     """The upload, and one broadcast of the finished model."""
     for count, bits in UPLOADS:
-        upload = {"data.training": "centralized", "data.realizations": count, "data.upload_bits": bits}
+        upload = {
+            "data.training": "centralized",
+            "data.realizations": count,
+            "data.upload_bits": bits,
+        }
         summary = train(out / f"upload-{count}-{bits}", "default", COMMON | AVERAGING | upload)
         sent = summary["dataset_bits"] + 32 * summary["weights"]
         yield sent, summary["nmse_db"], f"{count} x {bits} bits"

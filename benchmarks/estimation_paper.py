@@ -1,6 +1,6 @@
 """The measurements of docs/estimation-paper.md: the paper's link conditions, and its networks.
 
-    python benchmarks/estimation_paper.py runs/paper
+python benchmarks/estimation_paper.py runs/paper
 """
 
 import argparse
@@ -51,8 +51,14 @@ def main():
         except RunFailed as error:
             print(f"{name}: {error}")
         else:
-            scores = summary["nmse_db"], summary["nmse_db_by_user"][3], summary["baselines"]["untrained"]
-            print("{}: {:.1f} dB; user 3 {:.1f}; untrained {:.1f}".format(name, *scores), flush=True)
+            scores = (
+                summary["nmse_db"],
+                summary["nmse_db_by_user"][3],
+                summary["baselines"]["untrained"],
+            )
+            print(
+                "{}: {:.1f} dB; user 3 {:.1f}; untrained {:.1f}".format(name, *scores), flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from airfed.common.estimation.guard import misfit
 
 FEATURES = 28
 HIDDEN = 16
+NOISE_REACH = 10
 FIRST_LOGITS = (3.0, 0.0, 0.0, -0.5, -1.0, -3.0, -3.0)
 
 
@@ -47,12 +48,22 @@ class Gate(nn.Module):
         hidden = nn.functional.silu(self.hidden(torch.from_numpy(features).movedim(0, -1)))
         logits = 3 * self.logits(hidden) + torch.tensor(FIRST_LOGITS)
         # The last weight is that of zero.
-        weights = logits.movedim(-1, 0).softmax(0)[:-1]
+        weights = (logits.movedim(-1, 0) - torch.from_numpy(_implausibility(beams))).softmax(0)[:-1]
         mixed = torch.view_as_complex(
             (weights[..., None] * torch.view_as_real(torch.from_numpy(beams))).sum(0)
         )
         estimates: Tensor = torch.fft.ifft2(mixed)[:, :rx, :tx] * (rx * tx) ** 0.5
         return estimates
+
+
+def _implausibility(beams: Complex) -> Real:
+    """Of each candidate, and of zero, where it is further from the pilots than noise could put it.
+
+    Without this, the smallest weight on a wrong candidate would outweigh the noise at some SNR.
+    """
+    distance = power(np.concatenate([beams - beams[-1], beams[-1:]]))
+    penalty: Real = 2 * np.log1p(distance / NOISE_REACH)
+    return penalty
 
 
 def _features(beams: Complex, usual: Real) -> Real:

@@ -25,7 +25,9 @@ CASES = ((8, 32, 1, 800), (32, 128, 1, 800), (64, 256, 1, 200), (32, 128, 16, 40
 PASSES = 3
 
 
-def timed(estimate: Estimator, seen: tuple[Complex, Real], channels: Complex) -> tuple[float, float]:
+def timed(
+    estimate: Estimator, seen: tuple[Complex, Real], channels: Complex
+) -> tuple[float, float]:
     """Milliseconds a channel, and the NMSE."""
     seconds = []
     for _ in range(PASSES):
@@ -41,7 +43,9 @@ def measure() -> list[dict[str, object]]:
         task = EstimationTask(load_scenario("ideal-array", {"data.rx": rx, "data.tx": tx}))
         rng, users = stream(0, "benchmark"), task.scenario.user_count
         held = [task.load(user).held_out for user in range(users)]
-        channels = np.concatenate([one[pick(one, np.arange(count // users), span, rng)] for one in held])
+        channels = np.concatenate(
+            [one[pick(one, np.arange(count // users), span, rng)] for one in held]
+        )
         seen, model = PLAIN.observe(channels, 100, rng), initial_model(task, [rx, tx], 0)
         with one_thread():
             ours, ours_db = timed(model.estimate, seen, channels)  # type: ignore[arg-type]
