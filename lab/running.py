@@ -68,7 +68,7 @@ def run_for_user(
         origin = check(scenario)
         folder = RunFolder(out) if out else RunFolder.fresh(Path(source).stem)
         if scenario.radio.file:
-            console.print(f"Uplink from {describe_uplink(scenario.radio.file, scenario.radio)}.")  # type: ignore[arg-type, unused-ignore]
+            console.print(f"Uplink from {describe_uplink(scenario.radio.file, scenario.radio)}.")
         console.print(f"{scenario.user_count} users, {origin}. Writing to {folder.path}")
         try:
             with follow(folder.metrics_file, scenario.rounds, console):

@@ -176,7 +176,7 @@ def _settle(scenario: Scenario) -> Scenario:
     if scenario.radio.file:
         from airfed.common.radio.file import read_uplink  # Loads NumPy, which is slow to start.
 
-        settled["users"] = read_uplink(scenario.radio.file, scenario.radio)[0].devices  # type: ignore[arg-type, unused-ignore]
+        settled["users"] = read_uplink(scenario.radio.file, scenario.radio)[0].devices
         if scenario.users not in {None, settled["users"]}:
             raise BadInput(
                 f"users is {scenario.users}, but {scenario.radio.file} holds "

@@ -75,7 +75,7 @@ def test_the_report_is_renewed_while_the_run_goes(tmp_path, monkeypatch):
     states = [re.search(r"(\w+): round (\d+)", page).groups() for page in pages]
     assert states == [*(("Running", str(round_)) for round_ in (0, 2, 4, 6)), ("Completed", "6")]
     assert ['"refresh"' in page for page in pages] == [True] * 4 + [False]
-    assert "Validation NMSE by round" in Page(pages[1]).charts
+    assert {"Validation NMSE by round", "Participation"} <= set(Page(pages[1]).charts)
 
 
 def test_a_comparison_shows_each_run_and_what_differs(comparison):
