@@ -8,6 +8,9 @@ import numpy as np
 from airfed.common.arrays import Complex, Index
 from airfed.common.errors import BadInput
 
+MOST_COPIED = 2**25
+"""A larger `device_ris` in single precision stays so: a copy in double would take gigabytes."""
+
 
 @dataclass(frozen=True, eq=False)
 class UplinkChannels:
@@ -26,8 +29,10 @@ class UplinkChannels:
 
     def __post_init__(self) -> None:
         for name in ("direct", "device_ris", "ris_bs"):
-            link = np.ascontiguousarray(getattr(self, name), np.complex128)
-            if not np.isfinite(link).all():
+            link = np.asarray(getattr(self, name))
+            kept = name == "device_ris" and link.dtype == np.complex64 and link.size > MOST_COPIED
+            link = np.ascontiguousarray(link, link.dtype if kept else np.complex128)
+            if not np.isfinite(np.vdot(link, link)):
                 raise BadInput(f"{name} has NaN or infinite entries.")
             object.__setattr__(self, name, link)
         if self.direct.ndim != 3 or not self.direct.size:
@@ -62,10 +67,11 @@ class UplinkChannels:
 
     def received(self, reflection: Complex) -> Complex:
         """(K, M, J) channels under the RIS's (L,) reflection coefficients."""
-        incident = self.device_ris * reflection
+        # The reflection goes with `ris_bs`: a copy of `device_ris` could take gigabytes.
+        onward = (self.ris_bs * reflection).astype(self.device_ris.dtype, copy=False)
         if self.ris_bs.ndim == 4:
-            return self.direct + (self.ris_bs @ incident[..., None])[..., 0]
-        return self.direct + (incident.swapaxes(0, 1) @ self.ris_bs.mT).swapaxes(0, 1)
+            return self.direct + (onward @ self.device_ris[..., None])[..., 0]
+        return self.direct + (self.device_ris.swapaxes(0, 1) @ onward.mT).swapaxes(0, 1)
 
     def pairs(self, devices: Index, bands: Index) -> Complex:
         """(pair, J, L + 1) matrices C such that C @ [reflection, 1] is each pair's channel."""

@@ -1,4 +1,4 @@
-"""The fast solver on large draws of the paper's Setting II. The largest needs 6 GB of memory.
+"""The fast solver on large draws of the paper's Setting II. The largest needs 3 GB of memory.
 
 A time is that of one cold `allocate` call on one thread, after compilation. The solver's memory
 is the most that a second call holds beyond the channels, by tracemalloc.
@@ -15,17 +15,17 @@ from airfed.common.estimation.antennas import LinearArray
 from airfed.common.radio import UplinkChannels
 from airfed.common.radio.geometry import cell_links, place_devices
 from airfed.common.seeding import stream
-from airfed.lab.benchmarks.allocation import POWERS_DBM, draws, timed
+from airfed.lab.benchmarks.allocation import POWERS_DBM, timed
 
 SIZES = ((100, 128, 256), (500, 512, 1024))
 ANTENNAS = 5
 
 
 def measure() -> list[dict[str, object]]:
-    timed(draws(1)[0], 45, "fast")
     rows: list[dict[str, object]] = []
     for devices, bands, elements in SIZES:
         cell = _draw(devices, bands, elements)
+        timed(cell, 30, "fast")
         for power_dbm in POWERS_DBM:
             plan, seconds = timed(cell, power_dbm, "fast")
             began = time.perf_counter()
@@ -56,7 +56,8 @@ def _draw(devices: int, bands: int, elements: int) -> UplinkChannels:
     """A sub-band at a time, so that the channels are held only once."""
     rng = stream(0, "fading")
     links = cell_links(place_devices(devices, 2, 0), LinearArray.ideal(ANTENNAS), elements)
-    direct, device_ris = (np.empty((devices, bands, n), complex) for n in (ANTENNAS, elements))
+    direct = np.empty((devices, bands, ANTENNAS), complex)
+    device_ris = np.empty((devices, bands, elements), np.complex64)
     ris_bs = np.empty((bands, ANTENNAS, elements), complex)
     for band in range(bands):
         here = slice(band, band + 1)

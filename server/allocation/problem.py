@@ -47,12 +47,7 @@ class Problem:
 
     def gains(self, reflection: Complex) -> Real:
         """(device, band) SNRs at the whole power."""
-        direct, device_ris, ris_bs = self.links
-        # The reflection goes with `ris_bs`: a copy of `device_ris` could take gigabytes.
-        shape = (len(ris_bs), len(direct) // len(ris_bs), *device_ris.shape[1:])
-        reflected = device_ris.reshape(shape).swapaxes(1, 2) @ (ris_bs * reflection).mT
-        received = direct + reflected.swapaxes(1, 2).reshape(direct.shape)
-        gains: Real = self.snr * power(received).sum(-1)
+        gains: Real = self.snr * power(self.channels.received(reflection)).sum(-1)
         return gains
 
     def pairs(self, devices: Index, bands: Index) -> Complex:

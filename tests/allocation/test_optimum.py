@@ -159,3 +159,16 @@ def test_the_bound_of_a_large_cell_is_looser_and_still_holds(monkeypatch):
     tight = plan.lower_bound
     monkeypatch.setattr("airfed.server.allocation.bound.REFINED_ENTRIES", 0)
     assert 0.8 * plan.objective < allocate(cell, 30, -50).lower_bound < tight < plan.objective
+
+
+@pytest.mark.slow
+def test_a_large_cell_in_single_precision_is_solved_without_a_copy(monkeypatch):
+    rng = np.random.default_rng(0)
+    links = gaussian(rng, 4, 6, 2), gaussian(rng, 4, 6, 8).astype("F"), gaussian(rng, 6, 2, 8)
+    double = allocate(UplinkChannels(*links), power_dbm=-15, noise_dbm=0)
+    monkeypatch.setattr("airfed.common.radio.channels.MOST_COPIED", 0)
+    single = allocate(channels := UplinkChannels(*links), power_dbm=-15, noise_dbm=0)
+    assert channels.device_ris is links[1]
+    assert (single.objective, single.lower_bound) == pytest.approx(
+        (double.objective, double.lower_bound), rel=1e-3
+    )
