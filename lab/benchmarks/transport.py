@@ -1,9 +1,9 @@
 """What the transport adds to a round of a deployment: the stream against Flower's own.
 
-A real SuperLink, gateway and 8 SuperNodes run on loopback under TLS, with a ClientApp that only
-sends each message back. A round is one message to every node and all replies. Both transports
-are timed in one run, on the same nodes; the figure is the median. The memory is that of the
-ServerApp and the ClientApps, before and after 5,000 more rounds on the stream.
+A real SuperLink, gateway and 8 SuperNodes run on loopback under TLS. The ClientApp loads PyTorch,
+as airfed's does, and only sends each message back. A round is one message to every node and all
+replies. Both transports are timed in one run, on the same nodes; the figure is the median. The
+memory is that of the ServerApp and the ClientApps, around 5,000 more rounds on the stream.
 """
 
 import json
@@ -35,7 +35,8 @@ STOCK_ROUNDS = 2
 LONG_RUN = 5000
 WAIT_S = 300
 
-client_app, server_app = ClientApp(), ServerApp()
+client_app = ClientApp()
+server_app = ServerApp()
 
 
 def measure() -> list[dict[str, object]]:
