@@ -3,6 +3,12 @@
 #
 #   AIRFED_SCENARIO=quick AIRFED_USERS=4 docker compose up --exit-code-from server
 
+x-environment: &environment
+  HOME: /tmp
+  # Passed on if set on the host: the kernels that they choose decide a result's last bits.
+  OPENBLAS_CORETYPE:
+  OPENBLAS_L2_SIZE:
+
 x-airfed: &airfed
   image: airfed
   pull_policy: never
@@ -27,7 +33,7 @@ services:
       AIRFED_CONTAINERS: ${AIRFED_USERS:-8}
       AIRFED_SET: ${AIRFED_SET:-}
       AIRFED_TRANSPORT: ${AIRFED_TRANSPORT:-stream}
-      HOME: /tmp
+      <<: *environment
     working_dir: /work
     volumes:
       - kits:/kits
@@ -45,8 +51,7 @@ services:
     <<: *airfed
     command: [client]
     cap_add: [SETGID, SETUID]
-    environment:
-      HOME: /tmp
+    environment: *environment
     working_dir: /tmp
     volumes:
       - kits:/kits
