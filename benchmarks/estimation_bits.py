@@ -64,15 +64,17 @@ def main():
         "Centralized (matrices a user x bits)": list(centralized(options.out)),
     }
     figure = Figure((6, 3.8), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlabel="All bits sent", ylabel="NMSE at 20 dB SNR, dB")
+    axes = figure.add_subplot(xscale="log", xlabel="All sent, Mbit", ylabel="NMSE at 20 dB SNR, dB")
     for name, points in curves.items():
         axes.plot(*np.array([point[:2] for point in points]).T, "o-", label=name)
         for bits, nmse_db, label in points:
             axes.annotate(label, (bits, nmse_db), (4, 4), textcoords="offset points", fontsize=7)
             print(f"{name}, {label}: {bits:,} bits, {nmse_db:.1f} dB")
-    axes.margins(x=0.12)
-    axes.grid(alpha=0.3, which="both")
-    axes.legend()
+    axes.set_xticks([2e5, 5e5, 1e6, 2e6, 5e6], ["0.2", "0.5", "1", "2", "5"])
+    axes.minorticks_off()
+    axes.margins(x=0.15)
+    axes.grid(alpha=0.3)
+    axes.legend(fontsize=8)
     figure.savefig(options.image, dpi=130)
     for target_db in TARGETS_DB:
         voted, uploaded = (bits_for(target_db, points) for points in curves.values())
