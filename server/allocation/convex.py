@@ -17,6 +17,7 @@ from airfed.server.allocation.problem import Problem
 MOST_ELEMENTS = 256
 MOST_PAIRS = 20_000
 DC_STEPS = 10
+SCS_INTERRUPTED = -5
 RANK_TOLERANCE = 1e-3
 
 
@@ -41,7 +42,14 @@ def solve(program: cp.Problem, *, large: bool = False) -> float:
                 return float(run(solver=cp.CLARABEL, max_threads=1))
             except cp.SolverError:
                 pass
-        return float(run(solver=cp.SCS, eps=1e-4, max_iters=5000, warm_start=True))
+        options = {"eps": 1e-4, "max_iters": 5000}
+        data, chain, inverse = program.get_problem_data(cp.SCS, solver_opts=options)
+        answer = chain.solve_via_data(program, data, warm_start=True, solver_opts=options)
+        # SCS takes Ctrl-C for itself, and CVXPY would then report a failure.
+        if answer["info"]["status_val"] == SCS_INTERRUPTED:
+            raise KeyboardInterrupt
+        program.unpack_results(answer, chain, inverse)
+        return float(program.value)
 
 
 class RankOne:
