@@ -37,11 +37,6 @@ def anchor(plugin: str, folder: Path) -> str:
     return anchored if source_file(anchored) else plugin
 
 
-def without_folder(plugin: str) -> str:
-    """As `module:name`, which is looked for on Python's path alone."""
-    return ":".join(_parts(plugin)[1:])
-
-
 def source_file(plugin: str) -> Path | None:
     """The file of an anchored plug-in, if it is on this machine."""
     folder, module, _ = _parts(plugin)

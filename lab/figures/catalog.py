@@ -139,6 +139,8 @@ def _scale(figure: PaperFigure, scenario: Scenario, study: Study, full: bool) ->
     data, model, seeds = scenario.data, scenario.model, len({row["seed"] for row in study.rows})
     if scenario.task == "fashion":
         size = f"Fashion-MNIST, {scenario.users} devices, {scenario.rounds} rounds"
+        size += f", a first step of {scenario.training.step:g} for every scheme"
+        size += f" (AirComp's by {scenario.training.optimizer.capitalize()})"
     elif figure.paper == "one-bit":
         size = f"{scenario.users} devices, {scenario.rounds * seeds} draws of the channels"
     else:

@@ -78,10 +78,12 @@ def load_definition(
 
     merged: dict[str, Any] = {"set": {}, "vary": {}}
     for layer in layers:
+        if "seed" in layer["set"]:
+            merged.pop("seeds", None)
         for ours, theirs in (("set", "vary"), ("vary", "set")):
-            for name in layer.get(ours, {}):
+            for name in layer[ours]:
                 merged[theirs].pop(name, None)
-        merged |= layer | {part: merged[part] | layer.get(part, {}) for part in ("set", "vary")}
+        merged |= layer | {part: merged[part] | layer[part] for part in ("set", "vary")}
     if "seed" in merged["vary"]:
         merged["seeds"] = merged["vary"].pop("seed")
     return Definition(**_checked(merged, source))

@@ -27,6 +27,7 @@ Endings: TypeAlias = Generator[tuple[Path, Ending]]
 Pool: TypeAlias = Callable[[Jobs], Endings]
 """Yields each run folder as its run ends. Closing it stops the rest."""
 
+WORKER = "airfed.lab.sweeps.worker"
 CONNECT_S = 10
 DIED = "failed", "Its process died; the machine may be out of memory. Try fewer --workers."
 
@@ -53,8 +54,7 @@ def on_cores(jobs: Jobs, workers: int) -> Endings:
         while waiting or busy:
             while waiting and len(busy) < workers:
                 path = waiting.popleft()
-                start = worker_process("airfed.lab.sweeps.worker")
-                worker = idle.pop() if idle else processes.enter_context(start)
+                worker = idle.pop() if idle else processes.enter_context(worker_process(WORKER))
                 worker.send_bytes(json.dumps([jobs[path].model_dump_json(), str(path)]).encode())
                 busy[worker] = path
             ready: Any

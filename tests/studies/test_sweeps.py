@@ -111,6 +111,12 @@ def test_the_command_line_wins_over_full_which_wins_over_the_rest(tmp_path):
     ]
 
 
+def test_one_seed_on_the_command_line_replaces_the_files(tmp_path):
+    (tmp_path / "s.toml").write_text("seeds = 3")
+    points = points_of(load_definition(tmp_path / "s.toml", settings={"seed": 7}))
+    assert [point.labels for point in points] == [{"seed": 7}]
+
+
 def test_values_on_the_command_line_need_no_quotes():
     options = ["strategy=vote, average", "radio.power_dbm=-5,1e1", "radio.blocked=[],[0, 1]"]
     assert list(parse_axes(options).values()) == [["vote", "average"], [-5, 10], [[], [0, 1]]]
