@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-SWEEP = ["sweep", "quick", "--seeds", "8", "--set", "rounds=500"]
+SWEEP = ["sweep", "quick", "--seeds", "8", "--set", "rounds=400"]
 
 
 def seconds(workers):
