@@ -12,7 +12,8 @@ from airfed.server.strategies import MajorityVote
 
 TRUTH = np.linspace(-1, 1, 20)
 
-client, server = ClientApp(), ServerApp()
+client = ClientApp()
+server = ServerApp()
 client.query("join")(greet)
 
 

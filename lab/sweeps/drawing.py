@@ -39,7 +39,14 @@ STYLE: Any = {
 }
 
 
-def draw(plots: Sequence[Plot], caption: str = "") -> Figure:
+class ShownFigure(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        return image(self, "png", dpi=100)
+
+
+def draw(plots: Sequence[Plot], caption: str = "") -> ShownFigure:
     """Two panels a row, each above its legend. Where one legend serves all, it stands once."""
     columns = min(len(plots), 2)
     rows, width = math.ceil(len(plots) / columns), max(PANEL_INCHES[0] * columns, 5.6)
@@ -53,7 +60,8 @@ def draw(plots: Sequence[Plot], caption: str = "") -> Figure:
     lines = [line for part in caption.splitlines() for line in textwrap.wrap(part, wrap)]
     heights = [PANEL_INCHES[1], legend_inches] * rows
     with matplotlib.rc_context(STYLE):
-        figure = Figure((width, sum(heights) + LINE_INCHES * len(lines)), layout="constrained")
+        height = sum(heights) + LINE_INCHES * len(lines)
+        figure = ShownFigure((width, height), layout="constrained")
         FigureCanvasAgg(figure)
         grid = figure.add_gridspec(2 * rows, columns, height_ratios=heights)
         for at, plot in enumerate(plots):

@@ -20,7 +20,7 @@ from airfed.lab.sweeps.worker import Ending
 from airfed.server.run_folder import RUNS, RunFolder
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from airfed.lab.sweeps.drawing import ShownFigure
 
 FINAL = {"completed", "diverged"}
 """A run that ended so would end so again. Any other is tried anew."""
@@ -48,16 +48,14 @@ class Study:
         panels = panels or self.definition.plot or [Panel()]
         return [plot_of(panel, self.tables, list(self.definition.vary)) for panel in panels]
 
-    def plot(self, **panel: Any) -> "Figure":
+    def plot(self, **panel: Any) -> "ShownFigure":
         """The definition's figure, or one of `x`, `y` and the other entries of a `[[plot]]`."""
         from airfed.lab.sweeps.drawing import draw
 
         return draw(self.plots([Panel(**panel)] if panel else []))
 
     def _repr_png_(self) -> bytes:
-        from airfed.lab.sweeps.drawing import image
-
-        return image(self.plot(), "png", dpi=100)
+        return self.plot()._repr_png_()
 
     def __repr__(self) -> str:
         return f"<Study of {len(self.rows)} points, {len(self.failures)} failed, in {self.path}>"
