@@ -5,7 +5,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import cvxpy as cp
 import numpy as np
@@ -49,7 +49,7 @@ def solve(program: cp.Problem, *, large: bool = False) -> float:
         if answer["info"]["status_val"] == SCS_INTERRUPTED:
             raise KeyboardInterrupt
         program.unpack_results(answer, chain, inverse)
-        return float(program.value)
+        return float(cast(float, program.value))
 
 
 class RankOne:
