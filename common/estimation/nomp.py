@@ -16,23 +16,32 @@ EFFORT = Effort(
 )
 CASCADE_EFFORT = replace(EFFORT, max_paths=36)
 """A cascade has a path for each pair of paths of its two links."""
+RICH_EFFORT = replace(EFFORT, max_paths=96, hurries=True)
+MOST_RICH_ENTRIES = 1024
 
 
 def nomp(
-    pilots: Complex, noise_var: Real, tx: LinearArray | None = None, sounding: Sounding = PLAIN
+    pilots: Complex,
+    noise_var: Real,
+    tx: LinearArray | None = None,
+    sounding: Sounding = PLAIN,
+    *,
+    few_paths: bool = False,
 ) -> Complex:
     """Newtonized orthogonal matching pursuit on (sample, subcarrier, rx, pilot) pilots.
 
     Paths are added one at a time and refined jointly, until the residual has no peak that
     noise would reach in more than 1% of samples. Subcarriers share the paths' directions, and
     delay taps that hold only noise are dropped. `tx` is the array to assume; ideal if None.
+    Unless the channel is known to have `few_paths`, a small one may be given very many.
     """
     antennas = pilots.shape[-1] if sounding.precoder is None else len(sounding.precoder)
     tx = replace(tx or LinearArray.ideal(antennas), mixer=sounding.precoder)
     deviation = per_sample(np.sqrt(noise_var), pilots)
     taps = to_taps(pilots / deviation)
     if sounding.patterns is None:
-        find = PathFinder(LinearArray.ideal(pilots.shape[-2]), tx, EFFORT)
+        rich = not few_paths and pilots[0, 0].size <= MOST_RICH_ENTRIES
+        find = PathFinder(LinearArray.ideal(pilots.shape[-2]), tx, RICH_EFFORT if rich else EFFORT)
         estimates = [_occupied(find(sample), tx) for sample in taps]
     else:
         surface = Surface(sounding.patterns)

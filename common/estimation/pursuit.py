@@ -9,6 +9,9 @@ from airfed.common.estimation.antennas import LinearArray
 from airfed.common.estimation.fit import Fit
 from airfed.common.estimation.peaks import Spectrum, principal
 
+FEW_PATHS = 16
+"""A fit's cost grows with the cube of its paths. Beyond so many, a hurried stage adds a quarter."""
+
 
 @dataclass(frozen=True)
 class Effort:
@@ -22,6 +25,8 @@ class Effort:
     """The expected number of paths found in pure noise, roughly."""
     prunes: bool = False
     """Whether a path is dropped once the others can stand in for it."""
+    hurries: bool = False
+    """Whether it adds several paths at a time once it has `FEW_PATHS`."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,8 @@ class PathFinder:
         fit = self.fit(pilots, start)
         while paths := fit.paths:
             fit = self._refine(pilots, fit, effort.steps_per_stage)
-            room = min(most - paths, effort.peaks_per_stage)
+            hurried = paths // 4 if effort.hurries and paths >= FEW_PATHS else 0
+            room = min(most - paths, max(effort.peaks_per_stage, hurried))
             found = spectrum.peaks(room, (fit.gains, fit.rx[:paths], fit.tx[:paths]))
             if not found.size:
                 fit = self._refine(pilots, fit, effort.final_steps)

@@ -19,6 +19,7 @@ from airfed.common.estimation.lmmse import GROUPS, covariance_sums, lmmse_varian
 from airfed.common.estimation.model import ChannelModel
 from airfed.common.estimation.nomp import nomp
 from airfed.common.estimation.pilots import Estimator, error_ratios
+from airfed.common.estimation.pursuit import FEW_PATHS
 from airfed.common.estimation.sources import VALIDATION_CHANNELS, Holdings
 from airfed.common.estimation.training_set import TrainingSet, pick
 from airfed.common.scenario import Scenario
@@ -106,10 +107,14 @@ class UserChannels(Holdings):
                 estimators["lmmse"] = self._best(self.pooled_lmmse(pooled, snr), snr_db)
             estimators["lmmse_per_user"] = self._best(lmmse_variants(own, snr, sounding), snr_db)
             estimators["adce"] = partial(adce, sounding=sounding)
-            estimators["nomp"] = nominal = partial(nomp, sounding=sounding)
+            few = (
+                isinstance(self.held_out, SimulatedChannels)
+                and self.scenario.data.paths <= FEW_PATHS
+            )
+            estimators["nomp"] = nominal = partial(nomp, sounding=sounding, few_paths=few)
             if isinstance(self.held_out, SimulatedChannels):
                 ideal = self.scenario.data.array == "ideal"
-                true = partial(nomp, tx=self.held_out.tx, sounding=sounding)
+                true = partial(nominal, tx=self.held_out.tx)
                 if self.scenario.data.array != "irregular":
                     estimators["nomp_true_array"] = nominal if ideal else true
         return estimators | {"untrained": told(untrained)}

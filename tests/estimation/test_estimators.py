@@ -74,7 +74,7 @@ def test_nomp_with_the_true_array_meets_the_cramer_rao_bound(rng):
     seen = observe(channels, 100, rng)
     bound_db = -20 + 10 * np.log10(2 * 3 / (16 * 64))
     assert nmse_db(nomp(*seen, array), channels) == pytest.approx(bound_db, abs=0.7)
-    assert nmse_db(nomp(*seen), channels) > -20
+    assert nmse_db(nomp(*seen, few_paths=True), channels) > -20
 
 
 def test_the_mixture_filter_is_the_dense_lmmse_formula(rng):
@@ -118,3 +118,9 @@ def test_the_learned_array_can_be_the_true_one(rng):
 def test_the_noise_variance_is_found_from_the_pilots(rng, rx):
     pilots, noise_var = observe(1e-5 * geometric(rng, 100, rx=rx), 100, rng)
     assert np.median(estimate_noise_var(pilots) / noise_var) == pytest.approx(1.2, abs=0.35)
+
+
+def test_nomp_takes_as_many_paths_as_a_rich_channel_needs(rng):
+    channels = geometric(rng, 3, rx=8, paths=30)
+    seen = observe(channels, 100, rng)
+    assert nmse_db(nomp(*seen), channels) < -24 < nmse_db(nomp(*seen, few_paths=True), channels)
