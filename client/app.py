@@ -15,9 +15,9 @@ from airfed.client.mods import downlink_mod, uplink_mod
 from airfed.client.site import has_own_data
 from airfed.client.stream import answer_stream
 from airfed.common import messages
+from airfed.common.array_records import to_record
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput
-from airfed.common.messages import to_record
 
 
 def explain_failures(message: Message, context: Context, call_next: ClientAppCallable) -> Message:

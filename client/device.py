@@ -8,6 +8,7 @@ from torch import nn
 
 from airfed.client.setup import scenario_of, user_of
 from airfed.common.arrays import Arrays, Real
+from airfed.common.hardware import place, prepare_device
 from airfed.common.scenario import Scenario
 from airfed.common.tasks import build_task, initial_model
 from airfed.common.tasks.base import LocalData, Prepared
@@ -24,6 +25,7 @@ class Devices:
 
     def __init__(self, scenario: Scenario) -> None:
         use_one_thread()
+        prepare_device(scenario.device)
         self.scenario, self.task = scenario, build_task(scenario)
         self._data: dict[int, LocalData] = {}
         self._model: nn.Module | None = None
@@ -34,11 +36,12 @@ class Devices:
         return self._data[user]
 
     def untrained(self, context: Context) -> nn.Module:
-        return initial_model(self.task, self.data(context).describe().shape, self.scenario.seed)
+        shape, scenario = self.data(context).describe().shape, self.scenario
+        return place(initial_model(self.task, shape, scenario.seed), scenario.device)
 
     def model(self, context: Context, weights: Real, buffers: Arrays) -> nn.Module:
         if self._model is None:
-            self._model = self.untrained(context)
+            self._model = self.untrained(context).eval()
         set_weights(self._model, weights)
         set_buffers(self._model, buffers)
         return self._model

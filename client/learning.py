@@ -9,8 +9,9 @@ from torch import nn
 from airfed.client.device import devices_of
 from airfed.client.setup import user_of
 from airfed.common import messages
+from airfed.common.array_records import flatten, from_record, to_record
 from airfed.common.arrays import Real
-from airfed.common.messages import Order, Report, read, records, to_record
+from airfed.common.messages import Order, Report, read, records
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Sums
 from airfed.common.weights import (
@@ -25,7 +26,7 @@ from airfed.common.weights import (
 
 def train(message: Message, context: Context) -> Message:
     model, order = _model(message, context), read(Order, message.content)
-    before = messages.from_record(message.content[messages.BUFFERS])
+    before = from_record(message.content[messages.BUFFERS])
     gradient, _ = _gradient(model, context, order)
     content = RecordDict({messages.WEIGHTS: to_record({"gradient": gradient})})
     after = get_buffers(model)
@@ -48,14 +49,14 @@ def validate(message: Message, context: Context) -> Message:
 
 
 def test(message: Message, context: Context) -> Message:
-    devices, pooled = devices_of(context), messages.from_record(message.content[messages.POOLED])
+    devices, pooled = devices_of(context), from_record(message.content[messages.POOLED])
     models = _model(message, context).eval(), devices.untrained(context).eval()
     return _scored(devices.data(context).test(*models, pooled), message)
 
 
 def _model(message: Message, context: Context) -> nn.Module:
-    weights = messages.flatten(message.content[messages.WEIGHTS])
-    buffers = messages.from_record(message.content[messages.BUFFERS])
+    weights = flatten(message.content[messages.WEIGHTS])
+    buffers = from_record(message.content[messages.BUFFERS])
     return devices_of(context).model(context, weights, buffers)
 
 
@@ -64,7 +65,9 @@ def _gradient(model: nn.Module, context: Context, order: Order) -> tuple[Real, f
     devices = devices_of(context)
     seed, training = devices.scenario.seed, devices.scenario.training
     rng = stream(seed, "batch", user_of(context), order.round)
-    mask = shared_mask(model.train(), seed, order.round)
+    if not model.training:
+        model.train()
+    mask = shared_mask(model, seed, order.round)
     gradients: list[Real] = []
     losses = []
     with seeded_torch(rng.spawn(1)[0]):
@@ -73,7 +76,8 @@ def _gradient(model: nn.Module, context: Context, order: Order) -> tuple[Real, f
                 set_weights(model, get_weights(model) - training.local_step * gradients[-1])
             losses.append(devices.data(context).loss(model, rng))
             gradients.append(gradient_of(losses[-1], model, training.noise_penalty))
-    gradient = sum(gradients[1:], gradients[0]) / len(gradients)
+    gradient = sum(gradients[1:], gradients[0])
+    gradient /= len(gradients)
     return gradient[mask] if order.masked else gradient, losses[0].item()
 
 

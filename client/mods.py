@@ -1,28 +1,36 @@
 """A device's radio, as two Flower mods around a handler that turns weights into a gradient."""
 
+from typing import Any
+
 import numpy as np
-from flwr.app import Context, Error, Message, RecordDict
+from flwr.app import ArrayRecord, Context, Error, Message, RecordDict
 from flwr.clientapp.typing import ClientAppCallable
 
 from airfed.client.setup import scenario_of, user_of
 from airfed.common import messages
+from airfed.common.array_records import flatten, from_record, to_record, unflatten
 from airfed.common.arrays import Real
 from airfed.common.link import Link, LinkState, Signal
 from airfed.common.link.signal import length
-from airfed.common.messages import (
-    BUFFERS,
-    MEMORY,
-    WEIGHTS,
-    Broadcast,
-    Order,
-    Update,
-    flatten,
-    read,
-    records,
-    to_record,
-    unflatten,
-)
+from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, Order, Update, read, records
 from airfed.common.seeding import stream
+
+
+class Votes:
+    """Keeps the last vote's result, which serves all the users that one process plays."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, ArrayRecord] = None, ArrayRecord()
+
+    def apply(self, broadcast: Broadcast, replica: Any) -> ArrayRecord:
+        asked, voted = self._last
+        if asked != (broadcast, replica):
+            voted = unflatten(broadcast.apply(flatten(replica)), replica)
+            self._last = (broadcast, replica), voted
+        return voted
+
+
+_votes = Votes()
 
 
 def downlink_mod(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
@@ -35,18 +43,20 @@ def downlink_mod(message: Message, context: Context, call_next: ClientAppCallabl
     if WEIGHTS in content and "Setup" in state:
         state[WEIGHTS] = content[WEIGHTS]
     elif broadcast.vote is not None and held == broadcast.steps - 1:
-        state[WEIGHTS] = unflatten(broadcast.apply(flatten(state[WEIGHTS])), state[WEIGHTS])
+        state[WEIGHTS] = _votes.apply(broadcast, state[WEIGHTS])
     elif held != broadcast.steps:
         return Message(Error(messages.STALE, "it has lost its copy of the model"), reply_to=message)
     for name in {BUFFERS, MEMORY} & content.keys():
-        state.setdefault(name, to_record({})).update(content[name])  # type: ignore[arg-type]
+        if name not in state:
+            state[name] = ArrayRecord()
+        state[name].update(content[name])  # type: ignore[arg-type]
     state.update(records(Broadcast(broadcast.steps)))
-    content[WEIGHTS], content[BUFFERS] = state[WEIGHTS], state[BUFFERS]
+    content[WEIGHTS], content[BUFFERS] = state[WEIGHTS].copy(), state[BUFFERS].copy()
 
     reply = call_next(message, context)
     saving = message.metadata.message_type == messages.VALIDATE
     if saving and MEMORY in state and reply.has_content():
-        reply.content[MEMORY] = to_record({"after": messages.from_record(state[MEMORY])["after"]})
+        reply.content[MEMORY] = to_record({"after": from_record(state[MEMORY])["after"]})
     return reply
 
 
@@ -90,7 +100,7 @@ def _send(gradient: Real, context: Context, round_: int, state: LinkState) -> Si
     if not scenario.uplink.error_feedback:
         return link.send(gradient, state, rng)
     # What was carried into this round is kept, so that a repeated round gives the same reply.
-    memory = messages.from_record(context.state.get(MEMORY, {}))
+    memory = from_record(context.state.get(MEMORY, {}))
     carried = memory.get("before" if memory.get("round") == round_ else "after", 0 * gradient)
     signal = link.encoder.encode(wanted := gradient + carried, rng)
     sent = link.encoder.decode(signal)

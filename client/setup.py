@@ -6,7 +6,6 @@ from functools import lru_cache
 from flwr.app import Context
 
 from airfed.client.site import Site, site_of
-from airfed.common.messages import Setup, read
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.load import validate_keys
 from airfed.common.scenario.schema import flatten
@@ -17,7 +16,9 @@ def user_of(context: Context) -> int:
 
 
 def scenario_of(context: Context) -> Scenario:
-    return _parse(read(Setup, context.state).scenario, site_of(context))
+    if "Setup" not in context.state:
+        raise ValueError("no Setup record")
+    return _parse(str(context.state["Setup"]["scenario"]), site_of(context))
 
 
 @lru_cache(maxsize=1)

@@ -16,10 +16,18 @@ class Registry(Generic[Part]):
 
     key: str
     parts: Mapping[str, Part]
+    base: type = object
+    """What a plug-in that is a class must derive from."""
 
     def __getitem__(self, name: str) -> Part:
         if plugins.is_plugin(name):
-            return cast(Part, plugins.load(self.key, name))
+            part = plugins.load(self.key, name)
+            if isinstance(part, type) and not issubclass(part, self.base):
+                raise BadInput(
+                    f"{self.key} is {part.__name__}, which is no {self.base.__name__}. Derive it "
+                    f"from {self.base.__module__}.{self.base.__name__}, or name it in another key."
+                )
+            return cast(Part, part)
         try:
             return self.parts[name.lower()]
         except KeyError:

@@ -1,8 +1,9 @@
 """A model's weights as one vector, and as the file that a run leaves."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,10 @@ FORMAT = 1
 @contextmanager
 def seeded_torch(rng: Generator) -> Iterator[None]:
     """PyTorch's layers draw from a global generator. Within this block it follows `rng`."""
-    outside = torch.get_rng_state()
-    torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    outside, seed = torch.get_rng_state(), int(rng.integers(2**63))
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+        torch.cuda.manual_seed(seed)
     try:
         yield
     finally:
@@ -30,27 +33,47 @@ def seeded_torch(rng: Generator) -> Iterator[None]:
 
 
 def get_weights(model: nn.Module) -> Real:
-    return np.concatenate([part.detach().numpy().ravel() for part in model.parameters()])
+    return _as_vector(_parameters(model))
 
 
 @torch.no_grad()
 def set_weights(model: nn.Module, weights: Real) -> None:
-    parameters = list(model.parameters())
-    parts = torch.split(torch.tensor(weights), [part.numel() for part in parameters])
+    parameters = _parameters(model)
+    parts = torch.from_numpy(weights).split_with_sizes([part.numel() for part in parameters])
     for parameter, part in zip(parameters, parts, strict=True):
-        parameter.copy_(part.view(parameter.shape))
+        parameter.copy_(part.view_as(parameter))
 
 
 def get_buffers(model: nn.Module) -> Arrays:
-    """The buffers that belong to the model's state. The arrays share their memory."""
-    if not (buffers := dict(model.named_buffers())):
-        return {}
-    return {name: buffers[name].numpy() for name in model.state_dict() if name in buffers}
+    """The buffers that belong to the model's state. The arrays may share their memory."""
+    return {name: getattr(*place).cpu().numpy() for name, place in _buffers(model).items()}
 
 
 def set_buffers(model: nn.Module, buffers: Arrays) -> None:
+    places = _buffers(model)
     for name, array in buffers.items():
-        np.copyto(model.get_buffer(name).numpy(), array)
+        if (buffer := getattr(*places[name])).is_cpu:
+            np.copyto(buffer.numpy(), array)
+        else:
+            buffer.copy_(torch.tensor(array))
+
+
+@lru_cache(maxsize=1)
+def _parameters(model: nn.Module) -> list[nn.Parameter]:
+    """Walking through a small model's layers takes as long as computing one of them."""
+    return list(model.parameters())
+
+
+@lru_cache(maxsize=1)
+def _buffers(model: nn.Module) -> dict[str, tuple[nn.Module, str]]:
+    """By name: the layer that holds it, and its name there."""
+    names = dict(model.named_buffers())
+    paths = {name: name.rpartition(".") for name in model.state_dict() if name in names}
+    return {name: (model.get_submodule(layer), leaf) for name, (layer, _, leaf) in paths.items()}
+
+
+def _as_vector(parts: Iterable[torch.Tensor]) -> Real:
+    return np.concatenate([part.numpy(force=True) for part in parts], axis=None)
 
 
 def shared_mask(model: nn.Module, seed: int, round_: int) -> Mask | None:
@@ -61,12 +84,12 @@ def shared_mask(model: nn.Module, seed: int, round_: int) -> Mask | None:
 
 def gradient_of(loss: torch.Tensor, model: nn.Module, penalty: float = 0.0) -> Real:
     """Of loss + penalty |gradient|^2, the estimation paper's loss (16)."""
-    parameters = list(model.parameters())
+    parameters = _parameters(model)
     parts = torch.autograd.grad(loss, parameters, create_graph=penalty > 0, materialize_grads=True)
     if penalty:
-        loss = loss + penalty * sum(part.square().sum() for part in parts)
+        loss = loss + penalty * sum(part.square().sum().cpu() for part in parts)
         parts = torch.autograd.grad(loss, parameters, materialize_grads=True)
-    return np.concatenate([part.numpy().ravel() for part in parts])
+    return _as_vector(parts)
 
 
 def model_bytes(model: nn.Module, task: str, shape: list[int]) -> bytes:

@@ -4,12 +4,14 @@ import pkgutil
 import signal
 import sys
 
-import typer
+import typer.core
 
 from airfed.common.errors import BadInput, RunFailed
 from airfed.lab import commands
 from airfed.lab.console import err
 
+# With Rich at hand, Typer escapes the brackets of plain help too, and takes longer to print it.
+typer.core.HAS_RICH = False
 app = typer.Typer(
     help="Federated learning over wireless links.\n\nExample: airfed run quick",
     add_completion=False,

@@ -27,8 +27,10 @@ FAILURES = {"refused": BadInput, "diverged": Diverged, "failed": RunFailed}
 
 def check(scenario: Scenario) -> str:
     """Refuse a scenario that cannot run, before anything starts. Returns how its data are read."""
+    from airfed.common.hardware import prepare_device
     from airfed.server.training import Training
 
+    prepare_device(scenario.device)
     return Training(scenario).task.load(0).describe().origin
 
 
@@ -67,6 +69,8 @@ def run_for_user(
     with _started(scenario, engine, workers) as launch:
         origin = check(scenario)
         folder = RunFolder(out) if out else RunFolder.fresh(Path(source).stem)
+        for name, channel in scenario.uplink.idle_keys.items():
+            console.print(f"Note: {name} has no effect unless uplink.channel = {channel}.")
         if scenario.radio.file:
             console.print(f"Uplink from {describe_uplink(scenario.radio.file, scenario.radio)}.")
         console.print(f"{scenario.user_count} users, {origin}. Writing to {folder.path}")
@@ -89,21 +93,35 @@ def outcome(folder: RunFolder) -> dict[str, Any]:
     """The summary of a completed run; for any other, the error that ended it."""
     summary = folder.summary()
     if summary is None:
+        folder.scenario()
         raise RunFailed(f"The server ended without a result. See the log in {folder.path}.")
     if summary["status"] in FAILURES:
         raise FAILURES[summary["status"]](summary["error"])
     return summary
 
 
-def _train(scenario: Scenario, folder: RunFolder, launch: Launch, resume: bool) -> dict[str, Any]:
+@contextmanager
+def run_config(
+    scenario: Scenario, folder: RunFolder, resume: bool
+) -> Iterator[dict[str, Any] | None]:
+    """Make the folder ready for the ServerApp, and give its run config; None if it has finished."""
     with folder.claim(scenario, resume=resume):
-        if not folder.finished:
+        if not (finished := folder.finished):
             folder.summary_file.unlink(missing_ok=True)
-    if not folder.finished:
-        with TemporaryDirectory() as name:
-            # A resumed run may wait longer than its folder's scenario says.
-            (source := Path(name, "scenario.toml")).write_text(render(scenario), encoding="utf-8")
-            config = {"scenario": str(source), "out": str(folder.path.resolve()), "resume": True}
+    with TemporaryDirectory() as name:
+        # A resumed run may wait longer than its folder's scenario says.
+        (source := Path(name, "scenario.toml")).write_text(render(scenario), encoding="utf-8")
+        config = {"scenario": str(source), "out": str(folder.path.resolve()), "resume": True}
+        try:
+            yield None if finished else config
+        except KeyboardInterrupt:
+            folder.mark_interrupted()
+            raise
+
+
+def _train(scenario: Scenario, folder: RunFolder, launch: Launch, resume: bool) -> dict[str, Any]:
+    with run_config(scenario, folder, resume) as config:
+        if config:
             launch(config, folder)
     return outcome(folder)
 
@@ -120,7 +138,8 @@ def _started(scenario: Scenario, engine: Engine, workers: int | None) -> Iterato
     def on_flower(config: dict[str, Any], folder: RunFolder) -> None:
         from airfed.lab.engines.flower import run_flower
 
-        run_flower(config, users, count, folder.path / "flower.log")
+        gpus = int(scenario.device == "cuda")
+        run_flower(config, users, count, gpus, folder.path / "flower.log")
 
     def locally(config: dict[str, Any], folder: RunFolder) -> None:
         from airfed.lab.engines.local import run_local

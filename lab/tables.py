@@ -1,5 +1,6 @@
 """Results as tables for a terminal."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -83,8 +84,13 @@ def closing_tables(summary: dict[str, Any]) -> Iterator[RenderableType]:
             costs.add_row(label, f"{value:,}" if isinstance(value, int) else f"{value:.3g}")
     yield costs
 
-    if summary["unreachable_users"]:
-        yield f"Users {summary['unreachable_users']} were out of the radio's reach."
+    if summary.get("nmse_db", 0) > summary.get("baselines", {}).get("untrained", math.inf) + 1:
+        yield (
+            "Training made the estimator worse. Check that all users' channels are of one base "
+            "station's array, that the uplink is usable, and training.step."
+        )
+    if unreachable := summary["unreachable_users"]:
+        yield f"Users {unreachable} were out of the radio's reach at this power and noise."
     if absent := sorted({stretch["user"] for stretch in summary["missing_replies"]}):
         yield f"Users {absent} missed rounds; summary.json lists them under missing_replies."
 

@@ -8,6 +8,7 @@ from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from airfed.common import messages
+from airfed.common.array_records import flatten
 from airfed.common.arrays import Arrays
 from airfed.common.errors import Diverged, RunFailed
 from airfed.common.scenario import Scenario
@@ -73,7 +74,7 @@ class Federation:
 
     def collect_sums(self, round_: int, replies: Iterable[Message]) -> dict[int, Sums]:
         """Scores by user. Error feedback that comes with them is kept for the checkpoint."""
-        expected = {"after": np.zeros_like(messages.flatten(self._arrays))}
+        expected = {"after": np.zeros_like(flatten(self._arrays))}
 
         def parse(user: int, content: RecordDict) -> Sums:
             sums = read_sums(content, self.score)

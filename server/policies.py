@@ -90,7 +90,7 @@ class Coverage(Policy):
 
 
 POLICIES = Registry[Callable[[Scenario], Policy]](
-    "scheduler", {"coverage": Coverage, "paper": Policy}
+    "scheduler", {"coverage": Coverage, "paper": Policy}, Policy
 )
 
 
@@ -104,6 +104,11 @@ def priorities(policy: Policy, view: View) -> Real:
         raise RunFailed(
             f"scheduler gave {answer!r} in round {view.round}. It must give a set of "
             f"users from 0 to {users - 1}, or {users} finite weights that are not negative."
+        )
+    if users > 2 and weights.dtype.kind in "iu" and set(weights.tolist()) == set(range(users)):
+        raise RunFailed(
+            f"scheduler gave {answer!r} in round {view.round}, which could be users or their "
+            "weights. Return users as a set, and weights as floats."
         )
     masked: Real = weights.astype(float) * view.present
     return masked

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from flwr.app import ArrayRecord, RecordDict
 
-from airfed.common import messages
+from airfed.common.array_records import from_record, to_record
 from airfed.common.arrays import Arrays
-from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, records, to_record
+from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, records
 from airfed.server.checkpoint import nest, part_of
 from airfed.server.replies import LARGEST_VALUE, AbsurdScore
 
@@ -52,7 +52,7 @@ class Replicas:
             if step not in {steps, steps - 1}:
                 if whole is None:
                     whole = to_record(self.buffers)
-                    extra_bits += bits_of(self.buffers | messages.from_record(arrays))
+                    extra_bits += bits_of(self.buffers | from_record(arrays))
                 content[BUFFERS] = whole
                 if str(user) in self.memories:
                     content[MEMORY] = to_record(memory := {"after": self.memories[str(user)]})
@@ -77,7 +77,7 @@ def read_like(record: Any, expected: Arrays) -> Arrays:
     if not isinstance(record, ArrayRecord | None):
         raise ValueError("a record that holds no arrays")
     try:
-        arrays = messages.from_record(record or {})
+        arrays = from_record(record or {})
     except (EOFError, MemoryError, TypeError) as error:
         raise ValueError(f"an unreadable array: {error}") from None
     for name, array in arrays.items():

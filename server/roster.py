@@ -45,6 +45,8 @@ class Roster:
         self._ignored: set[int] = set()
         """Nodes that are spare or refused. Each gets another chance if it leaves and returns."""
         self._refusals: dict[int, str] = {}
+        self._gathering = False
+        """Before round 1, a user who leaves is forgotten, and may return with other data."""
 
     def wait_for_all(self, grid: Grid) -> None:
         """Wait up to `faults.join_s`. After that a quorum is enough."""
@@ -53,11 +55,13 @@ class Roster:
         # In a deployment, a refused device can be put right while the others wait.
         tolerated = (1 - faults.quorum) * users if isinstance(grid, DeployedGrid) else 0
         self._announce()
+        self._gathering = not self.descriptions
         while len(self.members) < users and (left := deadline - time.monotonic()) > 0:
             self.admit(grid, left)
             if len(self._refusals) > tolerated:
                 raise BadInput(f"A device cannot join: {min(self._refusals.values())}")
             time.sleep(POLL_S * (len(self.members) < users))
+        self._gathering = False
         if len(self.members) < faults.quorum * users:
             reason = (
                 f"Users {self._absent()} did not join within {faults.join_s:g} s (faults.join_s)."
@@ -74,6 +78,8 @@ class Roster:
         nodes, before = set(grid.get_node_ids()), set(self.members)
         self.members = {user: one for user, one in self.members.items() if one.node in nodes}
         self._ignored &= nodes
+        if self._gathering:
+            self.descriptions = {user: self.descriptions[user] for user in self.members}
         known = {member.node for member in self.members.values()}
         if strangers := nodes - known - self._ignored:
             asked = [
@@ -137,13 +143,15 @@ class Roster:
         description = read_description(greeting.description)
         if user in self.members:
             raise ValueError(f"two nodes both claim to be user {user}.")
-        if self.descriptions.get(user, description) != description:
-            raise ValueError(f"the data of user {user} have changed since the run began.")
-        if (
-            other := next(iter(self.descriptions.values()), description)
-        ).shape != description.shape:
+        if (before := self.descriptions.get(user, description)) != description:
             raise ValueError(
-                f"user {user} has samples of {description.shape}, others {other.shape}."
+                f"the data of user {user} have changed since the run began with {before.origin}."
+            )
+        first, other = next(iter(self.descriptions.items()), (user, description))
+        if other.shape != description.shape:
+            raise ValueError(
+                f"user {user} has samples of {description.shape}, but user {first}, who joined "
+                f"before, has {other.shape}. Start again whichever of the two is wrong."
             )
         self.descriptions[user] = description
         self.members[user] = Member(node)

@@ -101,6 +101,11 @@ class RunFolder:
         self.progress_file.unlink(missing_ok=True)
         self.save_report()
 
+    def mark_interrupted(self) -> None:
+        """For a ServerApp that was ended before it could say so itself."""
+        if self.summary() is None:
+            self.save_summary({**self.record().summary, "status": "interrupted"})
+
     def save_report(self) -> None:
         self.write(self.report_file, render_report([self.record()]).encode())
 
@@ -138,10 +143,14 @@ class RunFolder:
     def write(self, path: Path, data: bytes) -> None:
         """Replace a file whole or not at all."""
         draft = path.with_name(f".{path.name}.part")
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
         draft.replace(path)
 
     def _write_json(self, path: Path, content: Mapping[str, Any]) -> None:

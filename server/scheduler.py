@@ -17,7 +17,7 @@ from airfed.common.radio.medium import Medium
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.units import watts
-from airfed.server.allocation import OVER_THE_AIR, SOLVERS, Plan
+from airfed.server.allocation import OVER_THE_AIR, Plan, solver_named
 from airfed.server.allocation.problem import Problem, Solution
 from airfed.server.checkpoint import nest, part_of
 from airfed.server.policies import Policy, View, priorities
@@ -64,7 +64,7 @@ class RadioScheduler(Scheduler):
     def __init__(self, policy: Policy, scenario: Scenario, channel: Channel) -> None:
         super().__init__(policy)
         self._scenario, self._channel, radio = scenario, channel, scenario.radio
-        self._solve = SOLVERS[solver := scenario.allocation.solver]
+        self._solve = solver_named(solver := scenario.allocation.solver)
         if channel.superposes != (solver in OVER_THE_AIR):
             raise BadInput(
                 f"uplink.channel is {scenario.uplink.channel} and allocation.solver is {solver}. "

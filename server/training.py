@@ -3,6 +3,7 @@
 Flower's `Strategy.start` always begins at round 1, so the loop over its hooks is here.
 """
 
+import errno
 import hashlib
 import time
 from copy import deepcopy
@@ -15,6 +16,7 @@ from flwr.serverapp import Grid
 from pydantic import TypeAdapter
 
 from airfed.common import messages
+from airfed.common.array_records import flatten, from_record, to_record
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput, Diverged, RunFailed
 from airfed.common.scenario import Scenario
@@ -73,6 +75,13 @@ class Training:
             status = "refused" if isinstance(error, BadInput) else "failed"
             folder.save_summary(self._summary(status) | {"error": str(error)})
             raise
+        except OSError as error:
+            if error.errno not in {errno.ENOSPC, errno.EDQUOT}:
+                raise
+            raise RunFailed(
+                f"{folder.path} cannot be written: {error.strerror}. Make room, and resume the "
+                f"run: it goes on from round {self._saved_round}."
+            ) from None
         except KeyboardInterrupt:
             folder.save_summary(self._summary("interrupted"))
             raise
@@ -89,7 +98,7 @@ class Training:
                 self.strategy.ledger.totals["buffer_bits"] += bits
                 prepare(self._model, pooled)
             self._federation.replicas.buffers = deepcopy(get_buffers(self._model))
-            self._arrays = messages.to_record({"weights": get_weights(self._model)})
+            self._arrays = to_record({"weights": get_weights(self._model)})
             self._first_loss = self._validate(grid)
             self._save(folder)
 
@@ -116,8 +125,8 @@ class Training:
                     self._save(folder)
         if not strategy.steps:
             raise RunFailed(
-                "No update ever arrived: every user is out of the radio's reach. "
-                "Check radio.power_dbm and radio.noise_dbm."
+                "No update ever arrived: every user is out of the radio's reach, or the scheduler "
+                "chose none. Check radio.power_dbm and radio.noise_dbm."
             )
 
     def _validate(self, grid: Grid) -> float:
@@ -143,7 +152,7 @@ class Training:
         strategy, federation = self.strategy, self._federation
         pooled, bits = federation.pool(self._round, grid, messages.STATISTICS)
         strategy.ledger.totals["evaluation_bits"] += bits + bits_of(pooled)
-        contents, record = federation.downlink(self._arrays), messages.to_record(pooled)
+        contents, record = federation.downlink(self._arrays), to_record(pooled)
         for content in contents.values():
             content[messages.POOLED] = record
         asked = federation.roster.address(contents, messages.TEST)
@@ -153,7 +162,7 @@ class Training:
         if strategy.link.channel.needs_radio:
             report.setdefault("given", {})["uplink_csi"] = self.scenario.radio.csi
 
-        set_weights(self._model, weights := messages.flatten(self._arrays))
+        set_weights(self._model, weights := flatten(self._arrays))
         set_buffers(self._model, federation.replicas.buffers)
         model = model_bytes(self._model, self.scenario.task, self._federation.shape)
         folder.write(folder.model_file, model)
@@ -161,7 +170,7 @@ class Training:
         return identity | report | strategy.ledger.summary()
 
     def _summary(self, status: str) -> dict[str, Any]:
-        origins = {one.origin for one in self._federation.roster.descriptions.values()}
+        origins = [one.origin for _, one in sorted(self._federation.roster.descriptions.items())]
         return (
             {
                 "status": status,
@@ -169,7 +178,7 @@ class Training:
                 "rounds": self._round if status == "completed" else self._saved_round,
                 "seconds_per_round": self._seconds / max(self._round, 1),
                 "score_name": self.task.score_name,
-                "data": sorted(origins),
+                "data": list(dict.fromkeys(origins)),
             }
             | self._scores
             | self.strategy.ledger.summary()
@@ -183,15 +192,15 @@ class Training:
             "first_loss": np.array(self._first_loss),
             "users": np.array(DESCRIPTIONS.dump_json(self._federation.roster.descriptions)),
         }
-        model = messages.from_record(self._arrays)
+        model = from_record(self._arrays)
         scores = {name: np.array(score) for name, score in self._scores.items()}
-        return nest(run=run, scores=scores, model=model, strategy=self.strategy.state())
+        return nest(run=run, scores=scores, model=model, strategy=self.strategy.whole_state())
 
     def _restore(self, state: Arrays) -> None:
         run = {name: value.item() for name, value in part_of(state, "run").items()}
         self._round = self._saved_round = run["round"]
         self._seconds, self._first_loss = run["seconds"], run["first_loss"]
         self._scores = {name: score.item() for name, score in part_of(state, "scores").items()}
-        self._arrays = messages.to_record(part_of(state, "model"))
+        self._arrays = to_record(part_of(state, "model"))
         self._federation.roster.descriptions = DESCRIPTIONS.validate_json(run["users"])
-        self.strategy.restore(part_of(state, "strategy"))
+        self.strategy.restore_whole(part_of(state, "strategy"))

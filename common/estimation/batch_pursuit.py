@@ -39,6 +39,12 @@ def find_paths(
     return frequencies, np.arange(paths) < search.count[:, None]
 
 
+def unknowns(live: Mask, pilots: Complex) -> Real:
+    """Of each sample's paths, in complex numbers: a gain a snapshot, and the real frequencies."""
+    counts: Real = live.sum(1) * (pilots.shape[1] + (1 if pilots.shape[2] > 1 else 0.5))
+    return counts
+
+
 class _Search:
     """Each sample's first `count` paths are tried next at `base` + `step`."""
 

@@ -48,6 +48,8 @@ class ChannelFile:
                 'axis of its real and imaginary parts "part" in data.axes.'
             )
         axes = (data.axes or evident_axes(file, name)).split()
+        if data.split == "user" and "user" not in axes:
+            raise BadInput(f"{where}: data.split = user needs an axis named user in data.axes.")
         arranged = arrange(file, name, axes, AXES, "data.axes")
         array = arranged.array
         _check_antennas(data, array.shape, where)

@@ -26,8 +26,9 @@ def only_array(file: ArrayFile, *, in_parts: bool) -> str:
             "Name the channels in data.variable."
         )
     raise BadInput(
-        f"{file.path} holds only real arrays ({found}), and channels are complex. Name the two "
-        'parts as data.variable = "A, B", or one array there and its axis "part" in data.axes.'
+        f"{file.path} holds only real arrays ({found}), and channels are complex. Name the real "
+        'and the imaginary part as data.variable = "Re, Im", or one array there and its axis '
+        '"part" in data.axes. Magnitudes and phases must be joined before they are saved.'
     )
 
 
@@ -37,7 +38,7 @@ def likely_axes(file: ArrayFile, name: str) -> str | None:
     shape = stored.shape
     part = "" if stored.is_complex else " part"
     if part and shape[-1:] != (2,):
-        return None
+        return "sample part rx tx" if len(shape) == 4 and shape[1] == 2 else None
     count = len(shape) - bool(part)
     if stored.cell_axes:
         inner = MATRIX_AXES.get(count - stored.cell_axes)

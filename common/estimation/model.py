@@ -81,6 +81,7 @@ class ChannelModel(nn.Module):
     """How many adjacent ones a sample should hold, at least."""
     takes_any_rx = False
     """Whether it also serves users with another number of antennas than it was trained for."""
+    uses_noise_var = False
     activations = 0
     """Numbers that training keeps for each entry of a batch, for the check on memory."""
 

@@ -13,7 +13,9 @@ from airfed.common.estimation.paper_networks import ChannelNet, Mlp, SfCnn
 from airfed.common.registry import Registry
 
 MODELS = Registry[Callable[[Design], ChannelModel]](
-    "model.name", {"paths": PathNetwork, "channelnet": ChannelNet, "sf-cnn": SfCnn, "mlp": Mlp}
+    "model.name",
+    {"paths": PathNetwork, "channelnet": ChannelNet, "sf-cnn": SfCnn, "mlp": Mlp},
+    ChannelModel,
 )
 BYTES_A_WEIGHT = 56
 """The model, the server's optimizer in double precision, and a checkpoint of both."""

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from airfed.common.arrays import Complex, Mask, Real, power
 from airfed.common.estimation.antennas import LinearArray, neighbours
-from airfed.common.estimation.batch_pursuit import find_paths
+from airfed.common.estimation.batch_pursuit import find_paths, unknowns
 from airfed.common.estimation.fit import Fit, atom_factors, normal_equations
 from airfed.common.estimation.gate import Gate
 from airfed.common.estimation.guard import FEWEST_ENTRIES, misfit
 from airfed.common.estimation.model import Batch, ChannelModel, Design
-from airfed.common.estimation.noise import ROUNDING
+from airfed.common.estimation.noise import ROUNDING, estimate_noise_var
 from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, to_taps
 from airfed.common.estimation.surface import Surface
 
@@ -53,6 +53,8 @@ class PathNetwork(ChannelModel):
     What paths cannot describe is left to the gate, if there is one, and then to the guard.
     """
 
+    uses_noise_var = True
+
     def __init__(self, design: Design) -> None:
         super().__init__(design)
         self.array = LearnedArray(design.tx)
@@ -70,6 +72,10 @@ class PathNetwork(ChannelModel):
         self.takes_any_rx = patterns is None and not design.gate
         self._user = LinearArray.ideal(1 if self._surface else design.rx)
 
+    def accelerated(self) -> list[nn.Module]:
+        """What a GPU takes. The pursuit and the filters are many small steps, in NumPy."""
+        return [layer for layer in self.modules() if isinstance(layer, nn.Linear)]
+
     def loss(self, batch: Batch) -> Tensor:
         """The log of the squared error, so that every SNR and every channel's power count alike."""
         deviation = per_sample(np.sqrt(batch.noise_var), batch.pilots)
@@ -83,16 +89,18 @@ class PathNetwork(ChannelModel):
     def stages(self, pilots: Complex, noise_var: Real) -> tuple[Complex, Complex]:
         deviation, sounding = per_sample(np.sqrt(noise_var), pilots), self.design.sounding
         taps = to_taps(pilots * (1 / deviation))
-        stages = [stage.numpy() for stage in self(taps)]
+        found, fitted = self._stages(taps)
+        stages = [stage.numpy() for stage in found]
         guarded = stages[-1]
         # On the smallest arrays the guard returns the pilots, which a gate can choose by itself.
         if self.gate is None or taps[0, 0].size >= FEWEST_ENTRIES:
-            guarded = guarded + sounding.least_squares(misfit(taps - sounding.apply(guarded)))
+            missed = misfit(taps - sounding.apply(guarded), fitted)
+            guarded = guarded + sounding.least_squares(missed)
         return from_taps(guarded) * deviation, from_taps(stages[0]) * deviation
 
     def noise_var(self, pilots: Complex) -> Real:
-        """The learned covariance also shows where a channel is weak."""
-        found = super().noise_var(pilots)
+        """The learned array and the learned covariance also show where a channel is weak."""
+        found = estimate_noise_var(pilots, None if self._surface else self._as_arrays(self.array()))
         if self.gate is None:
             return found
         total, told = mean_power(pilots), self.gate.covariance.noise_var(pilots)
@@ -104,26 +112,32 @@ class PathNetwork(ChannelModel):
 
     def forward(self, taps: Complex, pooled: Complex | None = None) -> list[Tensor]:
         """The path estimate, then the gate's, from (sample, tap, rx, pilot) with unit noise."""
-        learned, precoder = self.array(), self.design.sounding.precoder
-        fields = (learned.position, learned.gain, learned.coupling)
-        position, gain, coupling = (field.detach().numpy() for field in fields)
-        tx = self._frozen
-        # A round's users share one array, and its beams take as long as a search.
-        if not all(
-            map(np.array_equal, (position, gain, coupling), (tx.position, tx.gain, tx.coupling))
-        ):
-            self._frozen = tx = LinearArray(position, gain, coupling, mixer=precoder)
+        return self._stages(taps, pooled)[0]
+
+    def _stages(
+        self, taps: Complex, pooled: Complex | None = None
+    ) -> tuple[list[Tensor], Real | float]:
+        """Also the entries of noise that went into each last estimate, where that is known."""
+        tx = self._as_arrays(learned := self.array())
         if self._surface:
-            return [self._through(self._surface, taps, learned, tx)]
+            return [self._through(self._surface, taps, learned, tx)], 0.0
         user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])
-        sparse = self._filter(
-            taps, learned, tx, user, *find_paths(taps, user, tx, self._most_paths)
-        )
+        frequencies, live = find_paths(taps, user, tx, self._most_paths)
+        sparse = self._filter(taps, learned, tx, user, frequencies, live)
         if self.gate is None:
-            return [sparse]
+            return [sparse], unknowns(live, taps)[:, None] if taps.shape[1] == 1 else 0.0
         left_out = None if pooled is None else np.repeat(pooled, taps.shape[1], 0)
         each = (part.reshape(-1, *taps.shape[2:]) for part in (taps, sparse.detach().numpy()))
-        return [sparse, self.gate(*each, left_out).reshape(sparse.shape)]
+        return [sparse, self.gate(*each, left_out).reshape(sparse.shape)], 0.0
+
+    def _as_arrays(self, learned: LinearArray) -> LinearArray:
+        """A round's users share one array, and its beams take as long as a search."""
+        old, fields = self._frozen, (learned.position, learned.gain, learned.coupling)
+        position, gain, coupling = new = [field.detach().numpy() for field in fields]
+        if not all(map(np.array_equal, new, (old.position, old.gain, old.coupling))):
+            mixer = self.design.sounding.precoder
+            self._frozen = LinearArray(position, gain, coupling, mixer=mixer)
+        return self._frozen
 
     def _through(
         self, surface: Surface, pilots: Complex, learned: LinearArray, tx: LinearArray

@@ -5,25 +5,67 @@ from functools import cache
 import numpy as np
 
 from airfed.common.arrays import Complex, Real, complex_normal, power
-from airfed.common.estimation.pilots import mean_power
+from airfed.common.estimation.antennas import LinearArray
+from airfed.common.estimation.batch_pursuit import find_paths, unknowns
+from airfed.common.estimation.fit import Fit
+from airfed.common.estimation.pilots import mean_power, per_sample
 from airfed.common.seeding import stream
 
 QUIET_SHARE = 0.25
+MOST_FITTED_ENTRIES = 512
+TRIALS = (1, 0.2, 0.03, 0.003)
+"""Shares of the first figure, under which paths are sought."""
+MOST_PATHS = 20
+MOST_FITTED = 0.8
+"""The share of a sample's entries that the unknowns of its paths may number."""
+FEW_ENTRIES = 64
+LEAST_TELLING_SNR, LEAST_TELLING_SNR_OF_FEW = 0.4, 20
 SNRS = np.geomspace(0.1, 1e8, 181)
 ROUNDING = 1e-14
 """Pilots with no noise at all are given as much as single precision has."""
 
 
-def estimate_noise_var(pilots: Complex) -> Real:
+def estimate_noise_var(pilots: Complex, tx: LinearArray | None = None) -> Real:
     """For each (subcarrier, rx, tx) sample, from the part of it that the channel leaves empty.
 
     That is the weakest singular values if the channel has low rank, whatever the array's
-    errors, and the weakest beams and taps if it is sparse in angle or delay. Signal can only raise
-    either figure, so the lower is taken. A channel that fills every dimension looks like noise.
+    errors, and the weakest beams and taps if it is sparse in angle or delay. A small array's beams
+    leak into each other, so there it is also what paths of the array `tx` leave. Signal can only
+    raise a figure, so the lowest is taken. A channel that fills every dimension looks like noise.
     """
     levels = _levels(pilots) / _noise_levels(*pilots.shape[1:])[:, None]
-    noise_var: Real = np.maximum(levels.min(0), ROUNDING * mean_power(pilots))
+    floor = ROUNDING * mean_power(pilots)
+    noise_var: Real = np.maximum(levels.min(0), floor)
+    if tx and pilots[0, 0].size <= MOST_FITTED_ENTRIES:
+        noise_var = np.minimum(noise_var, np.maximum(_beside_paths(pilots, noise_var, tx), floor))
     return noise_var
+
+
+def _beside_paths(pilots: Complex, ceiling: Real, tx: LinearArray) -> Real:
+    """Of several fits, each sample takes the one of least description length."""
+    rx, entries = LinearArray.ideal(pilots.shape[2]), pilots[0].size
+    most = max(1, min(MOST_PATHS, int(MOST_FITTED * pilots[0, 0].size / 2)))
+    variances, lengths = [], []
+    for share in TRIALS:
+        taps = pilots / per_sample(np.sqrt(share * ceiling), pilots)
+        energy = entries * mean_power(taps)
+        frequencies, live = find_paths(taps, rx, tx, most)
+        left = energy - Fit.of(taps, (rx, tx), frequencies, energy, live).explained
+        left, fitted = np.maximum(left, 1e-9) * share * ceiling, unknowns(live, taps)
+        variances.append(left / np.maximum(entries - fitted, 1))
+        lengths.append(entries * np.log(left) + fitted * np.log(entries))
+    chosen: Real = np.choose(np.argmin(lengths, 0), variances)
+    return chosen
+
+
+def is_telling(pilots: Complex, noise_var: Real) -> bool:
+    """Whether the SNR that estimated variances give is more than a channel of many paths shows."""
+    least = LEAST_TELLING_SNR if pilots[0].size > FEW_ENTRIES else LEAST_TELLING_SNR_OF_FEW
+    return apparent_snr(pilots, noise_var) >= least
+
+
+def apparent_snr(pilots: Complex, noise_var: Real) -> float:
+    return float(np.median(mean_power(pilots) / noise_var) - 1)
 
 
 def noise_under_spectrum(powers: Real, levels: Real) -> Real:
@@ -45,7 +87,9 @@ def _levels(pilots: Complex) -> Real:
     window = across[:, None, None] * np.outer(rows, columns)
     beams = power(np.fft.fftn(pilots * window, axes=(1, 2, 3))).reshape(len(pilots), -1)
     modes = np.linalg.svd(pilots, compute_uv=False).reshape(len(pilots), -1) ** 2
-    return np.array([np.quantile(beams, QUIET_SHARE, axis=1), np.median(modes, axis=1)])
+    return np.array(
+        [np.quantile(beams, QUIET_SHARE, axis=1), np.quantile(modes, QUIET_SHARE, axis=1)]
+    )
 
 
 @cache

@@ -65,7 +65,7 @@ class ChannelNet(ChannelModel):
         planes = torch.stack([matrices.real, matrices.imag, matrices.angle()], 1)
         hidden = self.dense(self.convolutions(planes).flatten(1))
         if self.training:
-            hidden = hidden * torch.tensor(self._kept / self._kept.mean(), dtype=torch.float32)
+            hidden = hidden * torch.tensor(self._kept / self._kept.mean()).to(hidden)
         return _as_channels(self.output(hidden), inputs)
 
 

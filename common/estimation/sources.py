@@ -116,6 +116,12 @@ class Source:
                 f"data.generator gave {array.dtype} {array.shape}. It must give complex "
                 f"({count}, subcarrier, rx, tx), all finite, with no matrix all zero."
             )
+        data = self.scenario.data
+        if data.rx != data.tx and array.shape[2:] == (data.tx, data.rx):
+            raise BadInput(
+                f"data.generator gave {array.shape}, but data.rx is {data.rx} and data.tx is "
+                f"{data.tx}. Swap its last two axes."
+            )
         return array.astype(complex)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Reading the numeric arrays of a user's file."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,9 @@ class ArrayFile:
     def __init__(self, path: Path) -> None:
         self.path, self.is_matlab = path, path.suffix.lower() == ".mat"
         if not path.is_file():
-            raise BadInput(f"{path}: there is no such file.")
+            raise BadInput(
+                f"{path}: {'it is a folder' if path.is_dir() else 'there is no such file'}."
+            )
         if (read := READERS.get(path.suffix.lower())) is None:
             raise BadInput(f"{path}: airfed reads only {', '.join(READERS)} files.")
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
@@ -62,6 +65,11 @@ class ArrayFile:
         """An array by its name, or by the names of its two parts, as "real, imaginary"."""
         if name not in self.arrays and name.count(",") == 1:
             real, imaginary = (self.find(part.strip()) for part in name.split(","))
+            if re.search("phase|angle", name.partition(",")[2].lower()):
+                raise BadInput(
+                    f"{self.path}: {name} sound like a magnitude and a phase, but a pair is read "
+                    "as the real and the imaginary part. Save them as one complex array."
+                )
             if joined := pair(real, imaginary):
                 return joined
             raise BadInput(f"{self.path}: {name} are not two real arrays of one shape.")

@@ -98,6 +98,9 @@ def _read_hdf5(path: Path) -> Node:
 def _read_mat(path: Path) -> Node:
     from scipy.io import matlab
 
+    with path.open("rb") as file:
+        if file.read(2) == b"# ":
+            raise BadInput("it is in Octave's text format. Save it with save -v7.")
     if matlab.matfile_version(str(path))[0] == 2:
         return _read_hdf5(path)
     for name, shape, kind in matlab.whosmat(path):

@@ -32,6 +32,7 @@ CHANNELS = Registry[Callable[[Uplink], Channel]](
         "erasure": ErasureChannel,
         "ber": BinarySymmetricChannel,
     },
+    Channel,
 )
 
 

@@ -112,7 +112,9 @@ def unpack_signs(bits: PackedBits, size: int) -> Real:
 
 
 ENCODERS = Registry[Callable[[Uplink], Encoder]](
-    "uplink.encoder", {"sign": SignEncoder, "uniform": UniformEncoder, "float": FloatEncoder}
+    "uplink.encoder",
+    {"sign": SignEncoder, "uniform": UniformEncoder, "float": FloatEncoder},
+    Encoder,
 )
 
 

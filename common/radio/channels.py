@@ -29,6 +29,8 @@ class UplinkChannels:
 
     def __post_init__(self) -> None:
         for name in ("direct", "device_ris", "ris_bs"):
+            if getattr(self, name) is None:
+                raise BadInput(f"{name} is None. For a link that does not exist, give zeros.")
             link = np.asarray(getattr(self, name))
             kept = name == "device_ris" and link.dtype == np.complex64 and link.size > MOST_COPIED
             link = np.ascontiguousarray(link, link.dtype if kept else np.complex128)

@@ -63,7 +63,8 @@ def _timed(
     if name == link and not file.matches(name):
         raise BadInput(
             f"{file.path} has no numeric array named {link}. If it has another name, give that in "
-            f"radio.{link}. The file holds: {', '.join(list(file.arrays)[:12]) or 'nothing'}."
+            f"radio.{link}; for a link that does not exist, save zeros. "
+            f"The file holds: {', '.join(list(file.arrays)[:12]) or 'nothing'}."
         )
     if axes:
         arranged = arrange(file, name, axes, ("time", *LINK_AXES[link]), f"radio.{link}")

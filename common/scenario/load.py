@@ -26,6 +26,7 @@ PATH_KEYS = {name for name in DEFAULTS if name.endswith((".file", ".folder"))}
 TEXT_KEYS = {*PATH_KEYS, "data.variable", "data.axes", "data.position"}
 TEXT_KEYS |= {f"radio.{link}" for link in LINK_AXES}
 MAX_TOML_BYTES = 2**20
+ARRAY_SUFFIXES = {".mat", ".npz", ".npy", ".h5", ".hdf5"}
 
 
 def preset_names() -> list[str]:
@@ -77,6 +78,8 @@ def load_scenario(
     """
     path = Path(source).expanduser()
     stated = anchor(flatten(dict(overrides or {})), Path())
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        raise BadInput(f"{source} is no scenario. Name channels in data.file or radio.file.")
     if path.is_file():
         keys = anchor(read_keys(path) | stated, path.parent)
     elif path.suffix or len(path.parts) > 1:
@@ -159,6 +162,7 @@ def validate_keys(keys: dict[str, Any]) -> Scenario:
 def _explain(fault: Mapping[str, Any]) -> str:
     name = ".".join(part for part in fault["loc"][:2] if isinstance(part, str))
     cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    cause = cause.replace("a valid tuple", "a list in brackets, such as [1, 2]")
     return f"{name} is {fault['input']!r}, but {cause}." if name in DEFAULTS else f"{cause}."
 
 

@@ -1,6 +1,6 @@
 """A scenario: its top-level keys and its tables."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -26,6 +26,7 @@ class Scenario(Section):
         "auto", "coverage serves every user, paper only the best links; auto goes by the data."
     )
     one_cell: bool = key(False, "One geometry and one array serve the data and the uplink.")
+    device: Choice[Literal["cpu", "cuda"]] = key("cpu", "Where the users' models compute.")
     training: Training = Training()
     data: Data = Data()
     model: Model = Model()
@@ -42,6 +43,10 @@ class Scenario(Section):
         if self.one_cell and (self.data.file or self.radio.file or self.task != "estimation"):
             raise ValueError("one_cell needs task = estimation, and no data.file or radio.file")
         return self
+
+    def __hash__(self) -> int:
+        """Each message looks its scenario up, and hashing every key would slow a short round."""
+        return hash((self.seed, self.rounds, self.users))
 
     @property
     def user_count(self) -> int:

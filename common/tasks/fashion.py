@@ -17,30 +17,13 @@ from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Description, Sums, add_sums
 from airfed.common.tasks.fashion_data import SIDE, read_fashion
+from airfed.common.tasks.fashion_network import CLASSES, QuickCnn, paper_cnn
 
-CLASSES = 10
 VALIDATION_IMAGES = 1100
 """Kept out of training, for all users together."""
 PIXEL_MEAN, PIXEL_DEVIATION = 72.9, 90.0
 """Of the training set."""
 CHUNK = 128
-
-
-def paper_cnn() -> nn.Sequential:
-    """21,880 weights and 41 buffer values: the paper's q of 21,921."""
-    return nn.Sequential(
-        nn.Conv2d(1, 10, 5),
-        nn.MaxPool2d(2),
-        nn.ReLU(),
-        nn.Conv2d(10, 20, 5),
-        nn.BatchNorm2d(20),
-        nn.MaxPool2d(2),
-        nn.ReLU(),
-        nn.Flatten(),
-        nn.Linear(320, 50),
-        nn.ReLU(),
-        nn.Linear(50, CLASSES),
-    )
 
 
 @dataclass(frozen=True)
@@ -52,8 +35,8 @@ class Pictures:
         return Pictures(self.pixels[rows], self.labels[rows])
 
     def tensors(self) -> tuple[Tensor, Tensor]:
-        images = (torch.tensor(self.pixels).float() - PIXEL_MEAN) / PIXEL_DEVIATION
-        return images[..., None].permute(0, 3, 1, 2), torch.tensor(self.labels).long()
+        images = (self.pixels.astype(np.float32) - PIXEL_MEAN) / PIXEL_DEVIATION
+        return torch.from_numpy(images[:, None]), torch.from_numpy(self.labels.astype(np.int64))
 
     @torch.inference_mode()
     def score(self, model: nn.Module) -> Sums:
@@ -113,7 +96,9 @@ class FashionTask:
         return self.scenario.images.dirichlet is None
 
     def build_model(self, shape: list[int]) -> nn.Module:
-        return paper_cnn().to(memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+        # The penalty needs second derivatives.
+        plain = self.scenario.training.noise_penalty or self.scenario.device != "cpu"
+        return paper_cnn() if plain else QuickCnn(*paper_cnn())
 
     def load(self, user: int) -> UserPictures:
         users, folder = self.scenario.user_count, self.scenario.images.folder

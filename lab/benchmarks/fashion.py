@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from airfed.common.tasks.fashion import Pictures, paper_cnn
+from airfed.common.tasks.fashion import Pictures
 from airfed.common.tasks.fashion_data import read_fashion
+from airfed.common.tasks.fashion_network import paper_cnn
 from airfed.lab.api import run
 from airfed.lab.engines.processes import usable_cores
 
@@ -23,7 +24,7 @@ EVERYONE_DBM = 90
 
 def plain_round_s(users: int, batch: int, threads: int) -> float:
     images, labels = Pictures(*read_fashion("train", None)).tensors()
-    images, model = images.clone(memory_format=torch.contiguous_format), paper_cnn()
+    model = paper_cnn()
     parameters = list(model.parameters())
     torch.set_num_threads(threads)
     for round_ in range(WARM_UP + PLAIN_ROUNDS):

@@ -9,6 +9,7 @@ from airfed.common.errors import BadInput, suggestion
 from airfed.lab.console import Json, Settings, out, print_json
 
 PAPER_DEVICES = 11
+USELESS_BER = 0.45
 OPTIONS = ("discrete", "tie_aware", "device_power_dbm", "gamma")
 KEYS_OF_A_FILE = ("radio.direct", "radio.device_ris", "radio.ris_bs", "radio.cascade")
 KEYS_OF_A_DRAW = ("users", "radio.setting", "radio.bands", "radio.antennas", "radio.elements")
@@ -40,6 +41,7 @@ def allocate(
 
     keys = parse_settings(settings or [])
     _refuse_keys_without_effect(keys, file)
+    _refuse_keys_of_other_solvers(keys, solver.lower())
     scenario = validate_keys({"users": PAPER_DEVICES} | keys)
     channels, *later = (
         read_uplink(file, scenario.radio)
@@ -47,7 +49,10 @@ def allocate(
         else [Medium(scenario.radio, scenario.users or PAPER_DEVICES, seed).estimate()]
     )
     if later:
-        raise BadInput(f"{file} holds {1 + len(later)} time steps, and a plan is for one.")
+        raise BadInput(
+            f"{file} holds {1 + len(later)} time steps, and a plan is for one. Pick it in each "
+            "such array, as in --set 'radio.direct=direct(0, device, band, antenna)'."
+        )
 
     from airfed.server import allocation
 
@@ -69,6 +74,8 @@ def allocate(
         f"{len(plan.solution.devices)} of {channels.devices} devices send. Objective "
         f"{plan.objective:.6g}; none is below {plan.lower_bound:.6g}. --json adds the RIS phases."
     )
+    if plan.ber.min() > USELESS_BER:
+        out.print(f"Every link is nearly pure noise. Is --noise-dbm {noise_dbm:g} right for them?")
 
 
 def _refuse_keys_without_effect(keys: dict[str, Any], file: Path | None) -> None:
@@ -79,3 +86,10 @@ def _refuse_keys_without_effect(keys: dict[str, Any], file: Path | None) -> None
         flagged = leaf in {"power_dbm", "noise_dbm", "solver", "phase_bits", "seed"}
         hint = f"Use --{leaf.replace('_', '-')}." if flagged else suggestion(name, known)
         raise BadInput(f"--set {name} has no effect on this plan. {hint}")
+
+
+def _refuse_keys_of_other_solvers(keys: dict[str, Any], solver: str) -> None:
+    if "allocation.gamma" in keys and not solver.startswith("aircomp-dc") and ":" not in solver:
+        raise BadInput("--set allocation.gamma is for --solver aircomp-dc and aircomp-dc-no-ris.")
+    if keys.get("allocation.tie_aware") and solver == "paper":
+        raise BadInput("--set allocation.tie_aware has no effect on --solver paper.")

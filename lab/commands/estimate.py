@@ -1,7 +1,7 @@
 """`airfed estimate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,7 +10,7 @@ from airfed.lab.console import Json, out, print_json
 
 def estimate(
     file: Annotated[Path, typer.Argument(help="Holds pilots (sample, rx, tx), maybe noise_var.")],
-    target: Annotated[Path, typer.Option("--out", help="The new .npz file for the channels.")],
+    target: Annotated[Path, typer.Option("--out", help="The new .npz or .mat file.")],
     model: Annotated[Path | None, typer.Option(help="The folder of a finished run.")] = None,
     method: Annotated[
         str | None, typer.Option(help="ls, nomp or adce, in place of a model.")
@@ -19,7 +19,16 @@ def estimate(
         float | None,
         typer.Option(help="Of each complex entry.", show_default="the file's, or estimated"),
     ] = None,
+    variable: Annotated[
+        str | None, typer.Option(help="The array in the file.", show_default="pilots")
+    ] = None,
+    axes: Annotated[
+        str | None, typer.Option(help="Its axes, as in data.axes.", show_default="sample rx tx")
+    ] = None,
     trust: Annotated[bool, typer.Option("--trust", help="Let the model load its plug-in.")] = False,
+    device: Annotated[
+        Literal["cpu", "cuda"], typer.Option(help="Where the model computes.", case_sensitive=False)
+    ] = "cpu",
     as_json: Json = False,
 ) -> None:
     """Estimate channels from received pilots.
@@ -30,11 +39,26 @@ def estimate(
     """
     from airfed.lab.estimating import estimate_file
 
-    done = estimate_file(file, target, model=model, method=method, noise_var=noise_var, trust=trust)
+    done = estimate_file(
+        file,
+        target,
+        model=model,
+        method=method,
+        noise_var=noise_var,
+        variable=variable,
+        axes=axes,
+        trust=trust,
+        device=device,
+    )
     if as_json:
         print_json(done)
-    else:
-        out.print(
-            f"Wrote channels {tuple(done['shape'])} to {target}. With the noise variance "
-            f"{done['noise_var']}, the median SNR is {done['median_snr_db']:.1f} dB."
-        )
+        return
+    sizes = ", ".join(
+        f"{size} {axis}" for size, axis in zip(done["shape"], done["axes"], strict=True)
+    )
+    snr = f"{done['median_snr_db']:.1f} dB"
+    noise = {
+        "given": f"The median SNR is {snr}.",
+        "estimated": f"The noise variance was estimated: the median SNR is about {snr}, or more.",
+    }
+    out.print(f"Wrote channels as ({sizes}) to {target}. {noise[done['noise_var']]}")

@@ -40,4 +40,10 @@ def inspect(
             out.print(f"  For data.split=position, data.position could be: {', '.join(positions)}")
         out.print()
     if not found["readings"]:
-        out.print("No array here looks like channels, which are complex and have 2 to 7 axes.")
+        out.print(
+            "No array here looks like channels, which are complex and have 2 to 7 axes. Two real "
+            'arrays are joined by data.variable = "Re, Im", and an axis of the two by "part" in '
+            "data.axes."
+        )
+    elif len(found["readings"]) > 1:
+        out.print("If these are the links of an uplink, name them in the keys of radio.file.")

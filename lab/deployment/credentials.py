@@ -30,6 +30,8 @@ def user_kit(user: int) -> str:
 def make_kits(folder: Path, host: str, users: int, port: int = PORT) -> None:
     """The authority's own key is not kept, so nobody can add a user afterwards."""
     host = host.strip().lower()
+    if host in {"0.0.0.0", "::"}:
+        raise BadInput(f"--host is {host}. Give the name or address at which clients reach it.")
     # The SuperLink shows the same certificate on loopback.
     names = x509.SubjectAlternativeName(dict.fromkeys(map(_name, (host, "127.0.0.1"))))
     if any(folder.glob("*.kit")):

@@ -10,13 +10,11 @@ from typing import Any
 from airfed.common.errors import BadInput
 from airfed.common.kit import Kit
 from airfed.common.scenario import Scenario
-from airfed.common.scenario.render import render
 from airfed.lab.console import err
 from airfed.lab.deployment.credentials import private_key
 from airfed.lab.deployment.superlink import claim_ports, default_listen, run_on_superlink
-from airfed.lab.engines.flower import private_home
 from airfed.lab.progress import POLL_S, follow
-from airfed.lab.running import outcome
+from airfed.lab.running import outcome, run_config
 from airfed.server.run_folder import RUNS, RunFolder
 from airfed.server.stream.station import Station, Transport
 
@@ -51,29 +49,27 @@ def serve(
         )
     check(scenario)
     listen = listen or default_listen(kit.host)
-    with claim_ports(kit, listen) as listener, private_home() as home:
+    with claim_ports(kit, listen) as listener:
         folder = RunFolder(out) if out else unfinished(scenario) or RunFolder.fresh(name)
         resume, events = folder.scenario_file.exists(), folder.path.resolve() / EVENTS
-        with folder.claim(scenario, resume=resume):
-            if folder.finished:
-                return folder, outcome(folder)
-            folder.summary_file.unlink(missing_ok=True)
-        err.print(
-            f"{'Resuming' if resume else 'Writing to'} {folder.path}. Serving {users} users at "
-            f"{kit.host}, ports {kit.port} and {kit.stream_port}."
-        )
-        # A resumed run may wait longer than its folder's scenario says.
-        (source := home / "scenario.toml").write_text(render(scenario), encoding="utf-8")
-        config: Any = {"scenario": str(source), "out": str(events.parent), "resume": True}
         station = Station(kit=kit_file.resolve(), listen=listen, transport=transport, events=events)
-        _stay_for_the_result(folder)
-        with _relay(events), follow(folder.metrics_file, scenario.rounds, err):
-            for restarts in range(MOST_RESTARTS + 1):
-                if restarts:
-                    err.print(f"Flower's processes died. Restart {restarts} of {MOST_RESTARTS}.")
-                run_on_superlink(station, users, listener, config, folder.path / "flower.log")
-                if folder.summary():
-                    break
+        with run_config(scenario, folder, resume) as config:
+            if config is None:
+                return folder, outcome(folder)
+            err.print(
+                f"{'Resuming' if resume else 'Writing to'} {folder.path}. Serving {users} users at "
+                f"{kit.host}, ports {kit.port} and {kit.stream_port}."
+            )
+            _stay_for_the_result(folder)
+            with _relay(events), follow(folder.metrics_file, scenario.rounds, err):
+                for restarts in range(MOST_RESTARTS + 1):
+                    if restarts:
+                        err.print(
+                            f"Flower's processes died. Restart {restarts} of {MOST_RESTARTS}."
+                        )
+                    run_on_superlink(station, users, listener, config, folder.path / "flower.log")
+                    if folder.summary():
+                        break
     return folder, outcome(folder)
 
 

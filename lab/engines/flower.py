@@ -58,11 +58,13 @@ def write_app(folder: Path, run_config: UserConfig, server_app: str = SERVER_APP
     return folder
 
 
-def run_flower(run_config: UserConfig, users: int, workers: int, log_file: Path) -> None:
+def run_flower(run_config: UserConfig, users: int, workers: int, gpus: int, log_file: Path) -> None:
     """Returns when the run has ended, well or badly: `flwr run` does not tell which."""
     with private_home() as home, log_file.open("ab") as log:
         environment = safe_environment(home)
         nodes = f"num-supernodes={users} client-resources-num-cpus=1 init-args-num-cpus={workers}"
+        # Ray hides the GPU from a worker that has no share of it.
+        nodes += f" client-resources-num-gpus={gpus / (workers + 1):.4f}"
         command = ["flwr", "run", str(write_app(home / "app", run_config)), "airfed", "--stream"]
         with superlink(home, ["--insecure", "--simulation"], {"insecure": True}, log):
             subprocess.run(

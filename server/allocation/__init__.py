@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
+from airfed.common.plugins import is_plugin
 from airfed.common.radio import UplinkChannels
 from airfed.common.registry import Registry
 from airfed.common.scenario.load import validate_keys
@@ -16,10 +17,11 @@ from airfed.common.units import from_db, watts
 from airfed.server.allocation.aircomp import solve_aircomp_sca
 from airfed.server.allocation.baselines import solve_no_ris, solve_ofdma, solve_random_ris
 from airfed.server.allocation.fast import solve_fast, solve_thorough
+from airfed.server.allocation.feasible import checked
 from airfed.server.allocation.plan import Plan
 from airfed.server.allocation.problem import Problem, Solver
 
-__all__ = ["OVER_THE_AIR", "SOLVERS", "Plan", "allocate"]
+__all__ = ["OVER_THE_AIR", "SOLVERS", "Plan", "allocate", "solver_named"]
 
 
 def _in_cvxpy(name: str) -> Solver:
@@ -44,6 +46,10 @@ SOLVERS = Registry[Solver](
 OVER_THE_AIR = frozenset({"aircomp-dc-no-ris", "aircomp-dc", "aircomp-sca"})
 """The solvers whose senders share one sub-band, and are received as a sum."""
 _thread_pools = cache(ThreadpoolController)
+
+
+def solver_named(name: str) -> Solver:
+    return checked(SOLVERS[name]) if is_plugin(name) else SOLVERS[name]
 
 
 def allocate(
@@ -79,5 +85,5 @@ def allocate(
     problem = Problem(channels, snr, np.ones(channels.devices), scenario.allocation, power_dbm)
     # As in a run: the sums then have one order, whatever the machine.
     with _thread_pools().limit(limits=1):
-        solution = SOLVERS[solver](problem, None, stream(seed, "allocation"))
+        solution = solver_named(solver)(problem, None, stream(seed, "allocation"))
     return Plan(problem, solution, watts(power_dbm))

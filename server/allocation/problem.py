@@ -71,6 +71,8 @@ class Problem:
         beam: Complex = NO_BEAM,
     ) -> "Solution":
         """These choices with their exact objective."""
+        devices, bands = np.asarray(devices, np.int64), np.asarray(bands, np.int64)
+        shares, reflection = np.asarray(shares, float), np.asarray(reflection, complex)
         snr = shares * self.sender_gains(devices, bands, reflection, beam)
         value = objective(len(devices), float(self.priority[devices] @ erf(np.sqrt(snr))))
         return Solution(devices, bands, shares, reflection, value, beam)

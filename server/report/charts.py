@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Self
 
+import numpy as np
+
 WIDTH, HEIGHT = 380, 240
 LEFT, RIGHT, TOP, BOTTOM = 54, WIDTH - 18, 12, HEIGHT - 40
 MOST_POINTS = 400
@@ -19,6 +21,8 @@ def number(value: float) -> str:
     for exponent, prefix in PREFIXES.items():
         if abs(value) >= max(10**exponent, 10**4):
             return f"{value / 10**exponent:.4g}{prefix}"
+    if 0 < abs(value) < 1e-3:
+        return np.format_float_scientific(value, 2, trim="-", exp_digits=1)
     return f"{value:.4g}"
 
 

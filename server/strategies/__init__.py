@@ -8,5 +8,5 @@ from airfed.server.strategies.vote import MajorityVote
 __all__ = ["STRATEGIES", "GradientAveraging", "MajorityVote", "WirelessStrategy"]
 
 STRATEGIES = Registry[type[WirelessStrategy]](
-    "strategy", {"vote": MajorityVote, "average": GradientAveraging}
+    "strategy", {"vote": MajorityVote, "average": GradientAveraging}, WirelessStrategy
 )

@@ -6,7 +6,6 @@ import numpy as np
 
 from airfed.common.arrays import Arrays, Real
 from airfed.common.scenario import Scenario
-from airfed.server.checkpoint import nest, part_of
 from airfed.server.strategies.base import WirelessStrategy
 
 SECOND_DECAY = 0.99
@@ -37,8 +36,7 @@ class GradientAveraging(WirelessStrategy):
         return direction
 
     def state(self) -> Arrays:
-        return super().state() | nest(moments=self._moments)
+        return self._moments
 
     def restore(self, state: Arrays) -> None:
-        super().restore(state)
-        self._moments = part_of(state, "moments")
+        self._moments = state

@@ -4,7 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import astuple
-from typing import ClassVar
+from typing import ClassVar, final
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -12,8 +12,9 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
 from airfed.common import messages
+from airfed.common.array_records import flatten, unflatten
 from airfed.common.arrays import Arrays, Mask, Real
-from airfed.common.errors import Diverged
+from airfed.common.errors import Diverged, RunFailed
 from airfed.common.link import Link, LinkState, Signal
 from airfed.common.messages import Broadcast, Order, Report, read, records
 from airfed.common.scenario import Scenario
@@ -25,7 +26,7 @@ from airfed.server.checkpoint import nest, part_of
 from airfed.server.federation import Federation
 from airfed.server.ledger import Ledger
 from airfed.server.policies import POLICIES, View
-from airfed.server.replicas import read_like
+from airfed.server.replicas import Replicas, read_like
 from airfed.server.replies import check_plausible, read_signal
 from airfed.server.scheduler import RadioScheduler, Schedule, Scheduler
 
@@ -102,7 +103,7 @@ class WirelessStrategy(Strategy):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        weights, replicas = messages.flatten(self._arrays), self.federation.replicas
+        weights, replicas = flatten(self._arrays), self.federation.replicas
         size = len(weights) if self._mask is None else int(self._mask.sum())
 
         def parse(user: int, content: RecordDict) -> tuple[Signal, Arrays] | None:
@@ -121,14 +122,18 @@ class WirelessStrategy(Strategy):
         outcome = self.step(server_round, weights, self.receive(server_round, signals))
         if isinstance(outcome, Broadcast):
             broadcast, weights = outcome, outcome.apply(weights)
-        else:
+        elif isinstance(outcome, np.ndarray) and outcome.shape == weights.shape:
             broadcast, weights = Broadcast(self.steps + 1), outcome.astype(np.float32)
+        else:
+            raise RunFailed(
+                f"The step of strategy must return a NumPy array of {len(weights)} weights."
+            )
         if not np.isfinite(weights).all():
             raise Diverged("the weights are no longer finite")
         buffers = [answer[1] for answer in answers.values() if answer]
         self.ledger.totals["buffer_bits"] += replicas.advance(broadcast, buffers)
         self.ledger.count_downlink(size, vote=broadcast.vote is not None)
-        return messages.unflatten(weights, self._arrays), metrics
+        return unflatten(weights, self._arrays), metrics
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -153,16 +158,29 @@ class WirelessStrategy(Strategy):
         return round_ % self.scenario.evaluation.every == 0 or round_ == self.scenario.rounds
 
     def state(self) -> Arrays:
-        return nest(
-            replicas=self.federation.replicas.state(),
-            scheduler=self.scheduler.state(),
-            ledger=self.ledger.state(),
-        )
+        """What a subclass carries from round to round, for the checkpoint."""
+        return {}
 
     def restore(self, state: Arrays) -> None:
-        self.federation.replicas.restore(part_of(state, "replicas"))
-        self.scheduler.restore(part_of(state, "scheduler"))
-        self.ledger.restore(part_of(state, "ledger"))
+        """Go on from `state`."""
+
+    @final
+    def whole_state(self) -> Arrays:
+        return nest(**{name: owner.state() for name, owner in self._owners().items()})
+
+    @final
+    def restore_whole(self, state: Arrays) -> None:
+        for name, owner in self._owners().items():
+            owner.restore(part_of(state, name))
+
+    def _owners(self) -> dict[str, "Replicas | Scheduler | Ledger | WirelessStrategy"]:
+        replicas = self.federation.replicas
+        return {
+            "replicas": replicas,
+            "scheduler": self.scheduler,
+            "ledger": self.ledger,
+            "rule": self,
+        }
 
     def _view(self, round_: int, grid: Grid) -> View:
         federation, users = self.federation, self.scenario.user_count

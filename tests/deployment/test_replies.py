@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from airfed.common import messages, wire
+from airfed.common.array_records import to_record
 from airfed.common.flower_private import act_as_server
 from airfed.common.link import Link, LinkState
-from airfed.common.messages import Update, records, to_record
+from airfed.common.messages import Update, records
 from airfed.common.scenario import load_scenario
 from airfed.server.replies import (
     check_plausible,

@@ -29,6 +29,7 @@ from airfed.common.version import VERSION
 from airfed.lab.deployment import attending
 from airfed.lab.deployment.credentials import make_kits
 from airfed.lab.engines.flower import free_port
+from airfed.server.roster import Roster
 from airfed.server.run_folder import RunFolder
 from airfed.server.stream import grids, lobby
 from airfed.server.training import Training
@@ -75,7 +76,8 @@ class Bench:
 
     def play(self, user, tamper=lambda message, reply: reply, claims=None, **site):
         """The real ClientApp, in a thread."""
-        seat, site_file = self.attend(user), self.folder / f"site-{user}.json"
+        seat = self.attend(user)
+        site_file = self.folder / f"site-{time.monotonic_ns()}.json"
         site_file.write_text(Site(kit=self.folder / f"user-{user}.kit", **site).model_dump_json())
         config = {"partition-id": user if claims is None else claims, "site": str(site_file)}
         context = SimpleNamespace(run_id=id(self), node_config=config, state=RecordDict())
@@ -229,6 +231,19 @@ def test_a_user_is_who_its_key_says(bench):
 def test_a_server_without_a_quorum_names_its_address(bench):
     with pytest.raises(RunFailed, match=rf"\[0, 1, 2\] did not join.*{bench.lobby.address}"):
         bench.train(SMALL | {"faults.join_s": 0.01})
+
+
+def test_a_user_who_leaves_before_the_first_round_binds_nobody_to_its_size(bench, data_dir):
+    scenario = load_scenario("quick", SMALL | {"faults.join_s": 30})
+    roster = Roster(scenario)
+    bench.play(0, data=data_dir / "factory-60ghz/downlink-16x64.mat")
+    (waiting := threading.Thread(target=roster.wait_for_all, args=[bench.grid])).start()
+    until(lambda: roster.members)
+    bench.calls[0].cancel()
+    until(lambda: not roster.members and not bench.lobby.seats())
+    bench.play(0), bench.play(1), bench.play(2)
+    waiting.join()
+    assert [one.shape for one in roster.descriptions.values()] == [[2, 16]] * 3
 
 
 def test_a_device_with_its_own_file_sends_no_covariance(bench, data_dir):

@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from airfed.common.estimation.antennas import LinearArray
 from airfed.common.estimation.covariance import Covariance, prior_sums
+from airfed.common.estimation.generator import GeometricChannels, sector_of
 from airfed.common.estimation.lmmse import unit_energy
 from airfed.common.estimation.model import Design
 from airfed.common.estimation.network import PathNetwork
+from airfed.common.estimation.noise import is_telling
 from airfed.common.estimation.nomp import nomp
 from airfed.common.estimation.pilots import PLAIN, error_ratios
 from airfed.common.scenario import load_scenario
@@ -106,3 +109,41 @@ def test_pilots_with_no_noise_come_back_as_they_are(rng, shape, gate):
     for channels in (one_path, one_path + 1e-3 * gaussian(rng, 4, *shape)):
         estimates = model.estimate(channels, np.full(len(channels), 1e-14))
         assert np.abs(estimates - channels).max() < (0.1 if gate and shape[2] < 4 else 1e-4)
+
+
+def small_channels(rng, rx, paths, array):
+    drawn = GeometricChannels.draw(
+        rng,
+        LinearArray.ideal(rx),
+        array,
+        realizations=150,
+        subcarriers=1,
+        paths=paths,
+        sector=sector_of(0, 1),
+    )
+    return drawn[np.arange(150)[:, None], np.zeros((150, 1), int)]
+
+
+@pytest.mark.parametrize(("rx", "paths"), [(1, 5), (1, 20), (2, 5), (4, 30)])
+@pytest.mark.parametrize("snr_db", [10, 20, 30])
+def test_the_guard_holds_on_small_arrays_that_the_model_does_not_fit(rx, paths, snr_db):
+    rng = np.random.default_rng(0)
+    channels = small_channels(rng, rx, paths, LinearArray.imperfect(16, rng))
+    pilots, noise_var = PLAIN.observe(channels, 10 ** (snr_db / 10), rng)
+    estimates = PathNetwork(Design(rx, 16)).estimate(pilots, noise_var)
+    assert nmse_db(estimates, channels) < nmse_db(pilots, channels) + 0.4
+
+
+@pytest.mark.parametrize(("rx", "paths"), [(1, 3), (4, 5)])
+def test_a_small_array_beats_least_squares_with_no_noise_variance(rx, paths):
+    rng = np.random.default_rng(0)
+    channels = small_channels(rng, rx, paths, LinearArray.ideal(16))
+    pilots, model = PLAIN.observe(channels, 100, rng)[0], PathNetwork(Design(rx, 16))
+    assert is_telling(pilots, model.noise_var(pilots))
+    assert nmse_db(model.estimate(pilots), channels) < -23
+
+
+def test_a_small_array_with_many_paths_does_not_tell_its_noise():
+    rng = np.random.default_rng(0)
+    pilots = PLAIN.observe(small_channels(rng, 1, 20, LinearArray.ideal(16)), 1000, rng)[0]
+    assert not is_telling(pilots, PathNetwork(Design(1, 16)).noise_var(pilots))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.io import loadmat, savemat
 
 from airfed.common.scenario import load_scenario
 from airfed.common.tasks import build_task
@@ -72,3 +73,13 @@ def test_a_channel_that_looks_like_noise_needs_its_noise_variance(tmp_path, quic
         "estimate", tmp_path / "in.npz", "--model", quick_run[0], "--out", tmp_path / "o.npz"
     )
     assert (outcome.code, "--noise-var" in outcome.err) == (2, True)
+
+
+def test_matlabs_order_is_asked_for_and_then_read(tmp_path):
+    pilots, out = gaussian(np.random.default_rng(0), 56, 4, 16), tmp_path / "out.mat"
+    savemat(file := tmp_path / "in.mat", {"Y": pilots.transpose(1, 2, 0)})
+    refused = airfed("estimate", file, "--method", "ls", "--out", out)
+    assert (refused.code, "--axes" in refused.err) == (2, True)
+    done = airfed("estimate", file, "--method", "ls", "--axes", "rx tx sample", "--out", out)
+    assert "56 sample, 4 rx, 16 tx" in done.out
+    assert np.array_equal(loadmat(out)["channels"], pilots)

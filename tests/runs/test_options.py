@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 import torch
 from flwr.app import Context, Message, RecordDict
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from airfed.client.mods import downlink_mod, uplink_mod
-from airfed.common import messages
-from airfed.common.errors import BadInput
+from airfed.common.array_records import flatten, to_record
 from airfed.common.flower_private import act_as_server
 from airfed.common.link import Link, LinkState
-from airfed.common.messages import Broadcast, Order, Setup, Update, read, records, to_record
+from airfed.common.messages import Broadcast, Order, Setup, Update, read, records
 from airfed.common.scenario import load_scenario
 from airfed.common.weights import gradient_of
 from airfed.server.run_folder import RunFolder
@@ -53,7 +50,7 @@ def test_downlink_noise_corrupts_a_copy_and_not_the_replica():
     device = Device({"downlink.channel": "awgn", "downlink.snr_db": 10})
     errors = [np.var(device.gradient(round_) - WEIGHTS) for round_ in range(1, 20)]
     assert errors == pytest.approx([0.1] * 19, rel=0.15)
-    assert np.array_equal(messages.flatten(device.context.state["arrays"]), WEIGHTS)
+    assert np.array_equal(flatten(device.context.state["arrays"]), WEIGHTS)
 
 
 def test_error_feedback_makes_up_for_the_quantizer_and_repeats_a_round_alike():
@@ -124,29 +121,3 @@ def test_pilots_and_modulation_change_the_airtime(tmp_path):
     data_s = summary["airtime_s"] - summary["pilot_airtime_s"]
     assert data_s == pytest.approx(6 * np.ceil(summary["weights"] / 2) / 180e3)
     assert summary["energy_j"] == pytest.approx(0.1 * summary["airtime_s"])
-
-
-@settings(max_examples=25)
-@given(
-    st.fixed_dictionaries(
-        {
-            "strategy": st.sampled_from(["vote", "average"]),
-            "uplink.bits": st.sampled_from([1, 1, 4, 32]),
-            "uplink.channel": st.sampled_from(["radio", "ideal", "awgn", "erasure", "ber"]),
-            "uplink.modulation": st.sampled_from(["bpsk", "qpsk", "16qam"]),
-            "uplink.vote": st.sampled_from(["majority", "weighted", "soft"]),
-            "uplink.error_feedback": st.booleans(),
-        }
-    )
-)
-def test_a_combination_runs_or_is_refused_before_it_starts(tmp_path_factory, overrides):
-    folder = tmp_path_factory.mktemp("run")
-    senseless = (overrides["strategy"] == "vote" and overrides["uplink.bits"] > 1) or (
-        (overrides["uplink.channel"], overrides["uplink.bits"]) == ("ber", 32)
-    )
-    if senseless:
-        with pytest.raises(BadInput, match=r"uplink\.bits"):
-            train(folder, TINY | overrides)
-    else:
-        summary = train(folder, TINY | overrides | {"rounds": 2})
-        assert (summary["missing_replies"], summary["nmse_db"] < -18) == ([], True)

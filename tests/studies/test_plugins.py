@@ -10,11 +10,12 @@ from flwr.app import Context, RecordDict
 
 from airfed import lab
 from airfed.common import plugins
-from airfed.common.errors import BadInput
+from airfed.common.errors import BadInput, RunFailed
 from airfed.common.flower_private import act_as_server
 from airfed.common.link import Link, LinkState
 from airfed.common.scenario import load_scenario
 from airfed.server.direct_grid import DirectGrid
+from airfed.server.policies import Policy
 from airfed.server.strategies import MajorityVote
 from helpers import AIRFED, ROOT, TINY, airfed
 
@@ -171,3 +172,72 @@ def test_a_plug_in_that_cannot_be_used_is_refused_with_the_cause(tmp_path, name,
     assert outcome.code == 2
     assert cause in outcome.err
     assert not (tmp_path / "run").exists()
+
+
+class Momentum(MajorityVote):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.velocity = np.zeros(())
+
+    def step(self, round_, weights, gradients):
+        self.velocity = 0.9 * self.velocity + self.tally(gradients)
+        return weights - self.step_size(round_) * np.sign(self.velocity)
+
+    def state(self):
+        return {"velocity": self.velocity}
+
+    def restore(self, state):
+        self.velocity = state["velocity"]
+
+
+@pytest.fixture
+def in_main(monkeypatch):
+    """Makes a plug-in of a class or a function, as a notebook's cell does."""
+
+    def name(part):
+        monkeypatch.setattr(sys.modules["__main__"], part.__name__, part, raising=False)
+        return f"__main__:{part.__name__}"
+
+    return name
+
+
+def test_a_rules_own_state_is_saved_beside_airfeds(run, in_main):
+    done = run({"strategy": in_main(Momentum), "uplink.bits": 1})
+    whole = done.summary
+    for name in ("summary.json", "checkpoint.npz"):
+        (done.path / name).unlink()
+    resumed = lab.run(out=done.path, resume=True, quiet=True).summary
+    for name in ("model_sha256", "uplink_bits", "energy_j"):
+        assert resumed[name] == whole[name]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"shares": [1, 1]}, "add up to 1"),
+        ({"bands": [3, 3]}, "each sub-band"),
+        ({"devices": [1, 1]}, "each device"),
+        ({"reflection": np.full(40, 3.0)}, "passive"),
+    ],
+)
+def test_an_infeasible_plan_stops_the_run(run, in_main, change, cause):
+    def solve(problem, previous, rng):
+        plan = {"devices": [0, 1], "bands": [0, 1], "shares": [0.5, 0.5], "reflection": [1] * 40}
+        return problem.scored(**plan | change)
+
+    with pytest.raises(RunFailed, match=cause):
+        run({"allocation.solver": in_main(solve)})
+
+
+def test_a_part_in_the_key_of_another_kind_is_refused(run):
+    with pytest.raises(BadInput, match="MedianRule, which is no Policy"):
+        run({"scheduler": "own_rule:MedianRule"})
+
+
+def test_a_list_that_could_be_users_or_weights_is_refused(run, in_main):
+    class Ranking(Policy):
+        def priority(self, view):
+            return np.argsort(view.heard)
+
+    with pytest.raises(RunFailed, match="users or their weights"):
+        run({"scheduler": in_main(Ranking)})

@@ -56,6 +56,10 @@ class Data(DataFile):
             "data.array = irregular needs the paths' angles, which a file lacks; use imperfect": (
                 self.file and self.array == "irregular"
             ),
+            "data.variable, data.axes, data.split and data.position are for data.file; give one": (
+                not self.file
+                and (self.variable or self.axes or self.position or self.split != "direction")
+            ),
             "data.upload_bits needs data.training = centralized": (
                 self.upload_bits and self.training != "centralized"
             ),

@@ -40,6 +40,18 @@ class Uplink(Section):
             raise ValueError(f"uplink.bits is {self.bits}; use 1 to 16, or 32 for floats")
         return self
 
+    @property
+    def idle_keys(self) -> dict[str, str]:
+        """Those that were changed though only another channel reads them, with that channel."""
+        readers = {"snr_db": "awgn", "erasure": "erasure", "ber": "ber"}
+        return {
+            f"uplink.{name}": channel
+            for name, channel in readers.items()
+            if getattr(self, name) != Uplink.model_fields[name].default
+            and channel != self.channel
+            and ":" not in self.channel
+        }
+
 
 class Downlink(Section):
     """For averaging: what the weights pass through before a user computes its gradient."""

@@ -1,0 +1,62 @@
+"""Every task, strategy, encoder and channel together, with the other options drawn at random."""
+
+from itertools import product
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from airfed.common.errors import BadInput
+from airfed.common.link import CHANNELS
+from airfed.common.scenario import load_scenario
+from airfed.common.tasks import TASKS
+from airfed.server.strategies import STRATEGIES
+from airfed.server.training import Training
+from helpers import TINY, train
+
+COMBINATIONS = list(product(TASKS.parts, STRATEGIES.parts, (1, 4, 32), CHANNELS.parts))
+OPTIONS = {
+    "seed": st.integers(0, 99),
+    "uplink.modulation": st.sampled_from(["bpsk", "qpsk", "16qam"]),
+    "uplink.vote": st.sampled_from(["majority", "weighted", "soft"]),
+    "uplink.error_feedback": st.booleans(),
+}
+
+
+def senseless(task, strategy, bits, channel):
+    return (strategy == "vote" and bits > 1) or (channel, bits) in {("ber", 32), ("aircomp", 4)}
+
+
+def keys_of(task, strategy, bits, channel):
+    keys = {"task": task, "strategy": strategy, "uplink.bits": bits, "uplink.channel": channel}
+    return keys | {"allocation.solver": "aircomp-sca" if channel == "aircomp" else "fast"}
+
+
+def test_what_makes_no_sense_is_refused_before_it_starts():
+    for combination in filter(lambda one: senseless(*one), COMBINATIONS):
+        with pytest.raises(BadInput, match=r"uplink\.bits"):
+            Training(load_scenario("quick", keys_of(*combination)))
+
+
+@pytest.mark.parametrize(
+    "combination",
+    [
+        pytest.param(one, id=str(one), marks=[pytest.mark.slow] * (one[0] == "fashion"))
+        for one in COMBINATIONS
+        if not senseless(*one)
+    ],
+)
+@settings(max_examples=2)
+@given(st.fixed_dictionaries(OPTIONS))
+def test_all_else_runs(tmp_path_factory, fashion_dir, combination, options):
+    keys = keys_of(*combination) | options | {"rounds": 2, "users": 2, "radio.power_dbm": 50}
+    if keys["uplink.channel"] == "aircomp":
+        keys["uplink.modulation"] = "bpsk"
+    if keys["task"] == "fashion":
+        keys |= {"images.folder": fashion_dir, "rounds": 8}
+        summary = train(tmp_path_factory.mktemp("run"), keys, "fashion")
+        assert summary["cross_entropy"] < 2.29
+    else:
+        summary = train(tmp_path_factory.mktemp("run"), TINY | keys)
+        assert summary["nmse_db"] < -18
+    assert summary["missing_replies"] == []
