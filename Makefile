@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := client common lab server
 DOCKER_TESTS := tests/deployment/test_compose.py
+WHEEL_TESTS := tests/test_install.py
 
-.PHONY: run install test test-slow test-docker lint format
+.PHONY: run install test test-slow test-wheel test-docker lint format
 
 run: install
 	$(BIN)/airfed run
@@ -14,7 +15,10 @@ test: install
 	$(BIN)/pytest -m "not slow"
 
 test-slow: install
-	$(BIN)/pytest -m slow --ignore $(DOCKER_TESTS)
+	$(BIN)/pytest -m slow --ignore $(DOCKER_TESTS) --ignore $(WHEEL_TESTS)
+
+test-wheel: install
+	$(BIN)/pytest $(WHEEL_TESTS)
 
 test-docker: install
 	$(BIN)/pytest $(DOCKER_TESTS)

@@ -47,3 +47,8 @@ def quick_run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fashion_dir():
     return outside("AIRFED_TEST_FASHION", "the folder of Fashion-MNIST's four idx files")
+
+
+@pytest.fixture(scope="session")
+def wheels_dir():
+    return outside("AIRFED_TEST_WHEELS", "the folder that `pip wheel --wheel-dir FOLDER .` fills")

@@ -19,6 +19,7 @@ from airfed.lab.api import run
 from airfed.lab.running import Engine
 
 ROUNDS: dict[Engine, int] = {"local": 300, "flower": 40}
+IDLE: dict[str, Any] = {"task": f"{__name__}:Idle", "uplink.channel": "ideal"}
 SIDES = (32, 1024)
 """The model has the square of this many weights."""
 
@@ -61,7 +62,7 @@ class Idle:
 
 
 def idle_round_s(engine: Engine, rounds: int, side: int, users: int = 8) -> float:
-    settings = {"task": f"{__name__}:Idle", "uplink.channel": "ideal", "data.tx": side}
+    settings = IDLE | {"data.tx": side}
     with TemporaryDirectory() as folder:
         sizes = {"rounds": rounds, "users": users}
         metrics = run("default", settings | sizes, out=folder, engine=engine, quiet=True).metrics

@@ -3,28 +3,17 @@
 The peer is the same job in plain NumPy, without the dither, the packing and the weights.
 """
 
-import time
-from collections.abc import Callable
-
 import numpy as np
 
 from airfed.common.link import LinkState
 from airfed.common.scenario import load_scenario
+from airfed.lab.timing import best_s
 from airfed.server.policies import View
 from airfed.server.scheduler import Schedule
 from airfed.server.strategies import MajorityVote
 
 USERS, SIZES = 11, (10**4, 10**6, 10**7)
 LINK = LinkState.known(0.9)
-
-
-def best_s(job: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
-        began = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - began)
-    return min(times)
 
 
 def compare(size: int) -> dict[str, object]:

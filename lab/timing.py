@@ -1,0 +1,13 @@
+"""Timing a job for a benchmark."""
+
+import time
+from collections.abc import Callable
+
+
+def best_s(job: Callable[[], object]) -> float:
+    times = []
+    for _ in range(3):
+        began = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - began)
+    return min(times)
