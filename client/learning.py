@@ -1,9 +1,11 @@
 """What a device does with the model: compute a gradient, and score it."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 from flwr.app import Context, Message, MetricRecord, RecordDict
+from numpy.random import Generator
 from torch import nn
 
 from airfed.client.device import devices_of
@@ -31,7 +33,7 @@ def train(message: Message, context: Context) -> Message:
     content = RecordDict({messages.WEIGHTS: to_record({"gradient": gradient})})
     after = get_buffers(model)
     if changed := {
-        name: new for name, new in after.items() if not np.array_equal(new, before[name])
+        name: new for name, new in after.items() if new.tobytes() != before[name].tobytes()
     }:
         content[messages.BUFFERS] = to_record(changed)
     return Message(content, reply_to=message)
@@ -68,17 +70,23 @@ def _gradient(model: nn.Module, context: Context, order: Order) -> tuple[Real, f
     if not model.training:
         model.train()
     mask = shared_mask(model, seed, order.round)
-    gradients: list[Real] = []
-    losses = []
-    with seeded_torch(rng.spawn(1)[0]):
+    data, gradients, losses = devices.data(context), list[Real](), []
+
+    def by_autograd(model: nn.Module, rng: Generator) -> tuple[Real, float]:
+        loss = data.loss(model, rng)
+        return gradient_of(loss, model, training.noise_penalty), loss.item()
+
+    direct = getattr(data, "gradient", None)
+    with nullcontext() if direct else seeded_torch(rng.spawn(1)[0]):
         for _ in range(training.local_steps):
             if gradients:
                 set_weights(model, get_weights(model) - training.local_step * gradients[-1])
-            losses.append(devices.data(context).loss(model, rng))
-            gradients.append(gradient_of(losses[-1], model, training.noise_penalty))
-    gradient = sum(gradients[1:], gradients[0])
-    gradient /= len(gradients)
-    return gradient[mask] if order.masked else gradient, losses[0].item()
+            gradient, loss = (direct or by_autograd)(model, rng)
+            gradients.append(gradient)
+            losses.append(loss)
+    if len(gradients) > 1:
+        gradient = sum(gradients[1:], gradients[0]) / len(gradients)
+    return gradient[mask] if order.masked else gradient, losses[0]
 
 
 def _scored(sums: Sums, message: Message) -> Message:

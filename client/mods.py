@@ -12,7 +12,7 @@ from airfed.common.array_records import flatten, from_record, to_record, unflatt
 from airfed.common.arrays import Real
 from airfed.common.link import Link, LinkState, Signal
 from airfed.common.link.signal import length
-from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, Order, Update, read, records
+from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, Order, Update, put, read
 from airfed.common.seeding import stream
 
 
@@ -39,7 +39,7 @@ def downlink_mod(message: Message, context: Context, call_next: ClientAppCallabl
     The replica is stamped with its number of steps, so a repeated message changes nothing.
     """
     state, content, broadcast = context.state, message.content, read(Broadcast, message.content)
-    held = read(Broadcast, state).steps if WEIGHTS in state else None
+    held = state["Broadcast"]["steps"] if WEIGHTS in state else None
     if WEIGHTS in content and "Setup" in state:
         state[WEIGHTS] = content[WEIGHTS]
     elif broadcast.vote is not None and held == broadcast.steps - 1:
@@ -50,7 +50,7 @@ def downlink_mod(message: Message, context: Context, call_next: ClientAppCallabl
         if name not in state:
             state[name] = ArrayRecord()
         state[name].update(content[name])  # type: ignore[arg-type]
-    state.update(records(Broadcast(broadcast.steps)))
+    put(state, Broadcast(broadcast.steps))
     content[WEIGHTS], content[BUFFERS] = state[WEIGHTS].copy(), state[BUFFERS].copy()
 
     reply = call_next(message, context)
@@ -80,7 +80,7 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
     if 0 < scenario.training.clip_norm < norm:
         gradient *= scenario.training.clip_norm / norm
     signal = _send(gradient, context, order.round, LinkState(*order.link))
-    reply.content.update(records(Update.of(signal, order.round)))
+    put(reply.content, Update.of(signal, order.round))
     return reply
 
 

@@ -139,21 +139,22 @@ class Update:
 
 def records(*parts: Any) -> RecordDict:
     """Each of the dataclasses above as a record named after it."""
-    return RecordDict(
-        {
-            type(part).__name__: ConfigRecord(
-                {k: v for k, v in vars(part).items() if v is not None}
-            )
-            for part in parts
-        }
-    )
+    content = RecordDict()
+    for part in parts:
+        put(content, part)
+    return content
+
+
+def put(content: RecordDict, part: Any) -> None:
+    fields = {name: value for name, value in vars(part).items() if value is not None}
+    content[type(part).__name__] = ConfigRecord(fields)
 
 
 def read(kind: type[Record], content: RecordDict) -> Record:
     """The reverse of `records`. Raises ValueError if the record is absent or malformed."""
     if kind.__name__ not in content:
         raise ValueError(f"no {kind.__name__} record")
-    part: Record = _adapter(cast(type, kind)).validate_python(dict(content[kind.__name__]))
+    part: Record = _adapter(cast(type, kind)).validate_python(dict(content[kind.__name__].items()))
     return part
 
 

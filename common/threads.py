@@ -3,16 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 
 def use_one_thread() -> None:
     """For the rest of this process's life, or of the enclosing `one_thread`."""
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then, the
-    # pages of each round's arrays go back to the kernel and are faulted in again.
-    np.empty(30 * 2**20, np.uint8)
     torch.set_num_threads(1)
     threadpool_limits(1)
 

@@ -36,12 +36,18 @@ def get_weights(model: nn.Module) -> Real:
     return _as_vector(_parameters(model))
 
 
-@torch.no_grad()
 def set_weights(model: nn.Module, weights: Real) -> None:
-    parameters = _parameters(model)
-    parts = torch.from_numpy(weights).split_with_sizes([part.numel() for part in parameters])
-    for parameter, part in zip(parameters, parts, strict=True):
-        parameter.copy_(part.view_as(parameter))
+    end = 0
+    for parameter in _parameters(model):
+        start, end = end, end + parameter.numel()
+        _assign(parameter, weights[start:end].reshape(parameter.shape))
+    if end != len(weights):
+        raise ValueError(f"{len(weights)} weights for a model of {end}")
+
+
+def weight_views(model: nn.Module) -> list[Real]:
+    """On a CPU, they share the memory of the model's parameters."""
+    return [parameter.numpy(force=True) for parameter in _parameters(model)]
 
 
 def get_buffers(model: nn.Module) -> Arrays:
@@ -52,10 +58,14 @@ def get_buffers(model: nn.Module) -> Arrays:
 def set_buffers(model: nn.Module, buffers: Arrays) -> None:
     places = _buffers(model)
     for name, array in buffers.items():
-        if (buffer := getattr(*places[name])).is_cpu:
-            np.copyto(buffer.numpy(), array)
-        else:
-            buffer.copy_(torch.tensor(array))
+        _assign(getattr(*places[name]), array)
+
+
+def _assign(tensor: torch.Tensor, array: Real) -> None:
+    if tensor.is_cpu:
+        np.copyto(tensor.numpy(force=True), array)
+    else:
+        tensor.detach().copy_(torch.tensor(array))
 
 
 @lru_cache(maxsize=1)

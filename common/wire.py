@@ -55,7 +55,7 @@ def decode(data: bytes) -> Message:
 def _encode_record(record: ArrayRecord | ConfigRecord | MetricRecord) -> list[Any]:
     if isinstance(record, ArrayRecord):
         return ["arrays", {name: [a.dtype, a.shape, a.stype, a.data] for name, a in record.items()}]
-    return ["config" if isinstance(record, ConfigRecord) else "metrics", dict(record)]
+    return ["config" if isinstance(record, ConfigRecord) else "metrics", dict(record.items())]
 
 
 def _decode_record(kind: str, entries: Any) -> ArrayRecord | ConfigRecord | MetricRecord:

@@ -25,7 +25,11 @@ class Description:
 
 
 class LocalData(Protocol):
-    """One user's data, which never leave its device."""
+    """One user's data, which never leave its device.
+
+    It may also have `gradient(model, rng)`, which is then called in place of `loss` and autograd.
+    That gives the gradient of all parameters as one vector, and the loss.
+    """
 
     def describe(self) -> Description: ...
 

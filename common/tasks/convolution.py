@@ -1,22 +1,26 @@
-"""Convolution and pooling for layers of few channels, on (channel, row, column, image) tensors.
+"""Convolution and pooling for layers of few channels.
 
 PyTorch's CPU kernels fill a vector with 16 channels, and the paper's network has 1, 10 and 20.
-These fill it with images. They give first derivatives only.
+These fill it with images: planes are (channel, row, column, image). The filters take them with the
+last two axes merged, and the number of `images`.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
-import torch
 from numba import njit
-from torch import Tensor
+from numpy.typing import NDArray
 
 from airfed.common.arrays import Real
 
 Function = TypeVar("Function", bound=Callable[..., None])
+Winners = NDArray[np.uint8]
+"""Which corner of a pooled square was largest, from 0 to 3; or `NOBODY`."""
+NOBODY = 4
 SIDE = 5
 """Of a filter."""
+ZERO, ONE = np.float32(0), np.int32(1)
 
 
 def _kernel(function: Function) -> Function:
@@ -28,12 +32,13 @@ def _kernel(function: Function) -> Function:
 
 
 @_kernel
-def _filter(planes: Real, filters: Real, bias: Real, images: np.uintp, out: Real) -> None:
+def filter_planes(planes: Real, filters: Real, bias: Real, images: np.uintp, out: Real) -> None:
     for y in range(out.shape[1]):
         for number in range(len(out)):
-            row = out[number, y]
-            row.fill(bias[number])
-            for channel in range(len(planes)):
+            out[number, y].fill(bias[number])
+        for channel in range(len(planes)):
+            for number in range(len(out)):
+                row = out[number, y]
                 for at in range(np.uintp(len(row))):
                     total = row[at]
                     for down in range(SIDE):
@@ -44,7 +49,7 @@ def _filter(planes: Real, filters: Real, bias: Real, images: np.uintp, out: Real
 
 
 @_kernel
-def _add_filter_gradient(planes: Real, errors: Real, images: np.uintp, out: Real) -> None:
+def add_filter_gradient(planes: Real, errors: Real, images: np.uintp, out: Real) -> None:
     for y in range(errors.shape[1]):
         for channel in range(len(planes)):
             for number in range(len(errors)):
@@ -62,87 +67,57 @@ def _add_filter_gradient(planes: Real, errors: Real, images: np.uintp, out: Real
 
 
 @_kernel
-def _pool(planes: Real, out: Real) -> None:
-    for channel in range(len(out)):
-        for y in range(out.shape[1]):
-            upper, lower, row = planes[channel, 2 * y], planes[channel, 2 * y + 1], out[channel, y]
-            for x in range(np.uintp(len(row))):
-                left, right = x + x, x + x + np.uintp(1)
-                for at in range(np.uintp(row.shape[1])):
-                    above = np.maximum(upper[left, at], upper[right, at])
-                    below = np.maximum(lower[left, at], lower[right, at])
-                    row[x, at] = np.maximum(np.maximum(above, below), np.float32(0))
+def filter_back(errors: Real, filters: Real, images: np.uintp, out: Real) -> None:
+    """`errors` has four columns of zeros on each side, and a multiple of five channels."""
+    for y in range(out.shape[1]):
+        for channel in range(len(out)):
+            out[channel, y].fill(0)
+        for source in range(max(0, y - SIDE + 1), min(errors.shape[1], y + 1)):
+            for first in range(0, len(errors), 5):
+                for channel in range(len(out)):
+                    row = out[channel, y]
+                    for at in range(np.uintp(len(row))):
+                        total = row[at]
+                        for further in range(5):
+                            number = np.uintp(first + further)
+                            for right in range(SIDE):
+                                tap = filters[number, channel, y - source, SIDE - 1 - right]
+                                place = number, np.uintp(source), at + np.uintp(right) * images
+                                total += tap * errors[place]
+                        row[at] = total
 
 
 @_kernel
-def _unpool(planes: Real, pooled: Real, errors: Real, out: Real) -> None:
-    """Of equal entries, the first gets the error, which is then spent."""
-    zero = np.float32(0)
-    for channel in range(len(pooled)):
-        for y in range(pooled.shape[1]):
-            tops, unspent = pooled[channel, y], errors[channel, y]
-            for down in range(2):
-                row, spread = planes[channel, 2 * y + down], out[channel, 2 * y + down]
-                for x in range(np.uintp(len(row))):
-                    half = x // np.uintp(2)
-                    for at in range(np.uintp(row.shape[1])):
-                        top, error = tops[half, at], unspent[half, at]
-                        won = (row[x, at] == top) & (top > zero)
-                        spread[x, at] = error if won else zero
-                        unspent[half, at] = zero if won else error
+def pool(planes: Real, out: Real, winners: Winners) -> None:
+    """Of equal entries the first wins, and none does that is not positive."""
+    for channel in range(len(out)):
+        for y in range(out.shape[1]):
+            upper, lower = planes[channel, 2 * y], planes[channel, 2 * y + 1]
+            row, won = out[channel, y], winners[channel, y]
+            for x in range(np.uintp(len(row))):
+                left, right = x + x, x + x + np.uintp(1)
+                for at in range(np.uintp(row.shape[1])):
+                    a, b, c, d = (
+                        upper[left, at],
+                        upper[right, at],
+                        lower[left, at],
+                        lower[right, at],
+                    )
+                    row[x, at] = top = np.maximum(
+                        np.maximum(np.maximum(a, b), np.maximum(c, d)), ZERO
+                    )
+                    later = np.int32(a != top) * (
+                        ONE + np.int32(b != top) * (ONE + np.int32(c != top))
+                    )
+                    won[x, at] = later if top > 0 else NOBODY
 
 
-def _rows(planes: Tensor) -> Real:
-    """Each row as its columns' images in turn."""
-    return planes.numpy().reshape(*planes.shape[:2], -1)
-
-
-def _filtered(planes: Tensor, filters: Real, bias: Real) -> Tensor:
-    _, rows, columns, images = planes.shape
-    out = torch.empty(len(filters), rows - SIDE + 1, columns - SIDE + 1, images)
-    _filter(_rows(planes), filters, bias, np.uintp(images), _rows(out))
-    return out
-
-
-class Convolve(torch.autograd.Function):
-    """As `conv2d`, without padding."""
-
-    @staticmethod
-    def forward(context: Any, planes: Tensor, filters: Tensor, bias: Tensor) -> Tensor:
-        context.save_for_backward(planes, filters)
-        return _filtered(planes, filters.numpy(), bias.numpy())
-
-    @staticmethod
-    def backward(context: Any, errors: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        (planes, filters), errors = context.saved_tensors, errors.contiguous()
-        of_planes, of_filters = None, torch.zeros_like(filters)
-        images = np.uintp(planes.shape[3])
-        _add_filter_gradient(_rows(planes), _rows(errors), images, of_filters.numpy())
-        if context.needs_input_grad[0]:
-            padded = torch.nn.functional.pad(errors, (0, 0) + (SIDE - 1,) * 4)
-            turned = filters.numpy()[..., ::-1, ::-1].swapaxes(0, 1).copy()
-            of_planes = _filtered(padded, turned, np.zeros(len(turned), np.float32))
-        return of_planes, of_filters, errors.sum((1, 2, 3))
-
-
-class PoolAndRectify(torch.autograd.Function):
-    """As `max_pool2d` over 2x2, then `relu`."""
-
-    @staticmethod
-    def forward(context: Any, planes: Tensor) -> Tensor:
-        channels, rows, columns, images = planes.shape
-        pooled = torch.empty(channels, rows // 2, columns // 2, images)
-        _pool(planes.numpy(), pooled.numpy())
-        context.save_for_backward(planes, pooled)
-        return pooled
-
-    @staticmethod
-    def backward(context: Any, errors: Tensor) -> Tensor:
-        planes, pooled = context.saved_tensors
-        spread = torch.empty_like(planes)
-        _unpool(planes.numpy(), pooled.numpy(), errors.numpy().copy(), spread.numpy())
-        return spread
-
-
-convolve: Callable[[Tensor, Tensor, Tensor], Tensor] = Convolve.apply
-pool_and_rectify: Callable[[Tensor], Tensor] = PoolAndRectify.apply
+@_kernel
+def unpool(errors: Real, winners: Winners, out: Real) -> None:
+    for channel in range(len(out)):
+        for y in range(out.shape[1]):
+            row, error, won = out[channel, y], errors[channel, y // 2], winners[channel, y // 2]
+            for x in range(np.uintp(len(row))):
+                half, corner = x // np.uintp(2), np.uint8(y % 2 * 2 + int(x) % 2)
+                for at in range(np.uintp(row.shape[1])):
+                    row[x, at] = error[half, at] * np.float32(won[half, at] == corner)

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from airfed.common.arrays import Arrays, Index
+from airfed.common.arrays import Arrays, Index, Real
 from airfed.common.errors import BadInput
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
@@ -34,9 +34,13 @@ class Pictures:
     def __getitem__(self, rows: Index | slice) -> "Pictures":
         return Pictures(self.pixels[rows], self.labels[rows])
 
+    @property
+    def images(self) -> Real:
+        """(image, 1, row, column), normalized."""
+        return (self.pixels[:, None] - np.float32(PIXEL_MEAN)) / PIXEL_DEVIATION
+
     def tensors(self) -> tuple[Tensor, Tensor]:
-        images = (self.pixels.astype(np.float32) - PIXEL_MEAN) / PIXEL_DEVIATION
-        return torch.from_numpy(images[:, None]), torch.from_numpy(self.labels.astype(np.int64))
+        return torch.from_numpy(self.images), torch.from_numpy(self.labels.astype(np.int64))
 
     @torch.inference_mode()
     def score(self, model: nn.Module) -> Sums:
@@ -60,9 +64,11 @@ class UserPictures:
     def describe(self) -> Description:
         return Description([SIDE, SIDE], len(self.training.labels), "", "Fashion-MNIST")
 
+    def draw(self, rng: Generator) -> Pictures:
+        return self.training[rng.integers(len(self.training.labels), size=self.batch)]
+
     def loss(self, model: nn.Module, rng: Generator) -> Tensor:
-        rows = rng.integers(len(self.training.labels), size=self.batch)
-        images, labels = self.training[rows].tensors()
+        images, labels = self.draw(rng).tensors()
         return nn.functional.cross_entropy(model(images), labels)
 
     def validate(self, model: nn.Module) -> Sums:
@@ -73,6 +79,12 @@ class UserPictures:
 
     def test(self, model: nn.Module, untrained: nn.Module, pooled: Arrays) -> Sums:
         return self.held_out.score(model) | {"untrained": self.held_out.score(untrained)["right"]}
+
+
+class QuickPictures(UserPictures):
+    def gradient(self, model: QuickCnn, rng: Generator) -> tuple[Real, float]:
+        batch = self.draw(rng)
+        return model.gradient(batch.images, batch.labels)
 
 
 def cross_entropy(sums: Sums) -> float:
@@ -90,21 +102,22 @@ class FashionTask:
         if scenario.user_count > VALIDATION_IMAGES:
             raise BadInput(f"users is {scenario.users}; task = fashion takes {VALIDATION_IMAGES}.")
         self.scenario = scenario
+        # The penalty needs autograd's second derivatives, and a subclass may have its own model.
+        plain = scenario.training.noise_penalty or type(self) is not FashionTask
+        self._quick = scenario.device == "cpu" and not plain
 
     @property
     def identically_distributed(self) -> bool:
         return self.scenario.images.dirichlet is None
 
     def build_model(self, shape: list[int]) -> nn.Module:
-        # The penalty needs second derivatives.
-        plain = self.scenario.training.noise_penalty or self.scenario.device != "cpu"
-        return paper_cnn() if plain else QuickCnn(*paper_cnn())
+        return QuickCnn(*paper_cnn()) if self._quick else paper_cnn()
 
     def load(self, user: int) -> UserPictures:
         users, folder = self.scenario.user_count, self.scenario.images.folder
         training, test = (Pictures(*read_fashion(part, folder)) for part in ("train", "t10k"))
         validation, shares = self._shares
-        return UserPictures(
+        return (QuickPictures if self._quick else UserPictures)(
             self.scenario.training.batch,
             training[shares[user]],
             training[validation[user::users]],

@@ -1,8 +1,14 @@
 """The one-bit paper's network."""
 
-from typing import Any
+from collections.abc import Callable
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from airfed.common.arrays import Real
+from airfed.common.weights import weight_views
 
 CLASSES = 10
 
@@ -25,16 +31,20 @@ def paper_cnn() -> nn.Sequential:
 
 
 class QuickCnn(nn.Sequential):
-    """The layers of `paper_cnn`, on a CPU, with kernels that suit their few channels."""
+    """The layers of `paper_cnn`, computed on a CPU without autograd. Only devices load numba."""
 
     def forward(self, images: Tensor) -> Tensor:
-        from airfed.common.tasks.convolution import convolve, pool_and_rectify  # Loads numba.
+        return torch.from_numpy(self._network(images.numpy())[0].T)
 
-        layers: list[Any] = list(self)
-        first, _, _, second, norm, _, _, _, hidden, _, last = layers
-        planes = images.permute(1, 2, 3, 0).contiguous()
-        planes = pool_and_rectify(convolve(planes, first.weight, first.bias))
-        planes = convolve(planes, second.weight, second.bias)
-        planes = pool_and_rectify(norm(planes.flatten(2)[None]).view_as(planes))
-        logits: Tensor = last(hidden(planes.flatten(0, 2).T).relu())
-        return logits
+    def gradient(self, images: Real, labels: NDArray[np.uint8]) -> tuple[Real, float]:
+        """Of the cross entropy, and that itself."""
+        from airfed.common.tasks.quick_layers import cross_entropy
+
+        logits, gradient = self._network(images)
+        loss, errors = cross_entropy(logits, labels)
+        return gradient(errors), loss
+
+    def _network(self, images: Real) -> tuple[Real, Callable[[Real], Real]]:
+        from airfed.common.tasks.quick_layers import network
+
+        return network(images, weight_views(self), self._modules["4"])

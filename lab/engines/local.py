@@ -8,7 +8,7 @@ from flwr.app import Context, Message, RecordDict, UserConfig
 
 from airfed.common.errors import RunFailed
 from airfed.common.flower_private import SERVER_NODE, act_as_server
-from airfed.lab.engines.worker import FIRST_NODE, Nodes, pack, unpack
+from airfed.lab.engines.worker import FIRST_NODE, Nodes, pack, receive
 from airfed.server.app import app
 from airfed.server.direct_grid import DirectGrid
 
@@ -34,9 +34,7 @@ class LocalGrid(DirectGrid):
             for worker, batch in zip(self._workers, batches, strict=False):
                 worker.send_bytes(pack(batch))
             replies = list(map(self._own.answer, batches[-1]))
-            return replies + [
-                one for worker in self._workers for one in unpack(worker.recv_bytes())
-            ]
+            return replies + [one for worker in self._workers for one in receive(worker)]
         except (EOFError, ConnectionError):
             raise RunFailed(
                 "A worker process died: of the error that it printed, or else for lack of memory."

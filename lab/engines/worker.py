@@ -1,7 +1,10 @@
 """Plays users for the local engine: in its own process, or in the server's."""
 
+import os
+import select
 import signal
 import sys
+import time
 from multiprocessing.connection import Connection
 
 import msgpack
@@ -10,6 +13,7 @@ from flwr.app import Context, Message, RecordDict
 from airfed.client.app import app
 from airfed.common import wire
 
+AWAKE_S = 0.01
 FIRST_NODE = 100
 """User k is the node FIRST_NODE + k; Flower keeps the lowest numbers for itself."""
 
@@ -34,8 +38,13 @@ def pack(messages: list[Message]) -> bytes:
     return bytes(msgpack.packb([wire.encode(message) for message in messages]))
 
 
-def unpack(data: bytes) -> list[Message]:
-    return [wire.decode(message) for message in msgpack.unpackb(data)]
+def receive(connection: Connection) -> list[Message]:
+    """Stays awake for a moment first. Woken from sleep, it would often share the sender's core."""
+    deadline, poller = time.monotonic() + AWAKE_S, select.poll()
+    poller.register(connection, select.POLLIN)
+    while not poller.poll(0) and time.monotonic() < deadline:
+        os.sched_yield()
+    return [wire.decode(message) for message in msgpack.unpackb(connection.recv_bytes())]
 
 
 def serve(connection: Connection) -> None:
@@ -43,7 +52,7 @@ def serve(connection: Connection) -> None:
     nodes = Nodes()
     try:
         while True:
-            connection.send_bytes(pack(list(map(nodes.answer, unpack(connection.recv_bytes())))))
+            connection.send_bytes(pack(list(map(nodes.answer, receive(connection)))))
     except (EOFError, ConnectionError):
         return
 

@@ -16,7 +16,7 @@ from airfed.common.array_records import flatten, unflatten
 from airfed.common.arrays import Arrays, Mask, Real
 from airfed.common.errors import Diverged, RunFailed
 from airfed.common.link import Link, LinkState, Signal
-from airfed.common.messages import Broadcast, Order, Report, read, records
+from airfed.common.messages import Broadcast, Order, Report, put, read
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.seeding import stream
@@ -96,8 +96,8 @@ class WirelessStrategy(Strategy):
         contents = self.federation.downlink(arrays)
         for user, content in contents.items():
             link = self.schedule.links.get(user)
-            fields = list(astuple(link)) if link else None
-            content.update(records(Order(server_round, fields, self._mask is not None)))
+            fields = list(vars(link).values()) if link else None
+            put(content, Order(server_round, fields, self._mask is not None))
         return roster.address(contents, messages.TRAIN)
 
     def aggregate_train(
@@ -188,7 +188,7 @@ class WirelessStrategy(Strategy):
         if self.scheduler.policy.needs_reports:
             contents = federation.downlink(self._arrays)
             for content in contents.values():
-                content.update(records(Order(round_)))
+                put(content, Order(round_))
             asked = federation.roster.address(contents, messages.REPORT)
             replies = grid.send_and_receive(asked, timeout=self.scenario.faults.round_s)
             reports = federation.collect(round_, replies, lambda _, content: read(Report, content))

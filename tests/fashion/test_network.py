@@ -1,25 +1,28 @@
 from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 
 from airfed.common.tasks.fashion_network import QuickCnn, paper_cnn
+from airfed.common.weights import gradient_of
+
+CLOSE = {"check_dtype": False, "atol": 2e-5, "rtol": 1e-3}
 
 
 @pytest.mark.parametrize("batch", [1, 7, 32, 100])
-@pytest.mark.parametrize("training", [True, False])
-def test_the_quick_kernels_compute_what_pytorch_does(batch, training):
+def test_the_quick_network_computes_what_pytorch_does(batch):
     torch.manual_seed(batch)
-    quick = QuickCnn(*paper_cnn()).train(training)
-    plain = torch.nn.Sequential(*deepcopy(list(quick))).double().train(training)
+    plain = paper_cnn()
+    for part in plain[4].parameters():
+        torch.nn.init.normal_(part)
+    quick, plain = QuickCnn(*deepcopy(plain)), plain.double()
     images, labels = torch.randn(batch, 1, 28, 28), torch.randint(10, (batch,))
     images[..., :12, :] = -0.8  # A flat background ties the entries that are pooled.
 
-    logits, expected = quick(images), plain(images.double())
-    for outputs in (logits, expected):
-        torch.nn.functional.cross_entropy(outputs, labels).backward()
-    close = {"check_dtype": False, "atol": 2e-5, "rtol": 1e-3}
-    torch.testing.assert_close(logits, expected, **close)
-    torch.testing.assert_close(quick.state_dict(), plain.state_dict(), **close)
-    gradients = ([part.grad for part in model.parameters()] for model in (quick, plain))
-    torch.testing.assert_close(*gradients, **close)
+    gradient, loss = quick.gradient(images.numpy(), labels.numpy())
+    expected = torch.nn.functional.cross_entropy(plain(images.double()), labels)
+    assert (loss, gradient.dtype) == (pytest.approx(expected.item(), 1e-5), np.float32)
+    torch.testing.assert_close(gradient, gradient_of(expected, plain), **CLOSE)
+    torch.testing.assert_close(quick.state_dict(), plain.state_dict(), **CLOSE)
+    torch.testing.assert_close(quick.eval()(images), plain.eval()(images.double()), **CLOSE)
