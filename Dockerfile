@@ -23,4 +23,5 @@ USER airfed
 # Compose runs it under the id of the host's user, which has no name here.
 ENV USER=airfed
 WORKDIR /home/airfed
+RUN python -m airfed.lab.deployment.precompile && chmod -R a+rX /home/airfed
 ENTRYPOINT ["airfed"]

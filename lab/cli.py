@@ -1,5 +1,7 @@
 """The `airfed` command. It exits with 0 when done, 1 on failure, 2 on bad input, 130 if stopped."""
 
+import atexit
+import gc
 import pkgutil
 import signal
 import sys
@@ -26,6 +28,9 @@ for module in pkgutil.iter_modules(commands.__path__):
 def main() -> None:
     # Typer turns the KeyboardInterrupt into exit code 130.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries' many objects are not worth searching for garbage, least of all at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="airfed")
     except (BadInput, RunFailed, OSError) as error:

@@ -2,6 +2,7 @@
 
 The first three are the training time of a run with an error-free uplink, so with no allocator.
 The file is read and shared among users. The allocator is timed apart, from a cold start.
+Each figure is the better of two.
 """
 
 from collections.abc import Callable
@@ -44,8 +45,8 @@ def allocating_s(users: int) -> float:
 
 
 CASES: dict[str, tuple[int, Callable[[int], float]]] = {
-    "users": (100, lambda users: training_s({"users": users, "rounds": 10})),
-    "rounds": (200, lambda rounds: training_s({"rounds": rounds})),
+    "users": (100, lambda users: training_s({"users": users, "rounds": 4})),
+    "rounds": (100, lambda rounds: training_s({"rounds": rounds})),
     "weights": (10**5, lambda size: training_s(IDLE | {"data.tx": round(size**0.5)})),
     "file, MB": (40, reading_s),
     "allocator: users and sub-bands": (20, allocating_s),
@@ -55,7 +56,7 @@ CASES: dict[str, tuple[int, Callable[[int], float]]] = {
 def measure() -> list[dict[str, object]]:
     rows: list[dict[str, object]] = []
     for name, (size, seconds) in CASES.items():
-        small, large = seconds(size), seconds(10 * size)
+        small, large = np.min([[seconds(size), seconds(10 * size)] for _ in range(2)], 0)
         times = {"seconds": small, "at ten times, seconds": large, "ratio": large / small}
         rows.append({"what grows": name, "from": size, **times})
     return rows

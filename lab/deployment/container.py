@@ -22,6 +22,7 @@ from airfed.lab.deployment.credentials import SERVER_KIT, make_kits, user_kit
 VOLUME, FILES, RUNS = Path("/kits"), Path("/files"), Path("/work/runs")
 KITS, USERS, RUNNING = VOLUME / "made", VOLUME / "users", VOLUME / "running"
 OWN_KIT, READY = Path("/tmp/own.kit"), Path("/tmp/ready")
+COMPILED = Path("/home/airfed/.cache")
 KIT_KEEPER, IMAGE_USER = 65533, 1000
 WAIT_S = 120
 
@@ -125,6 +126,8 @@ def _give_up_root(kit: bytes | None) -> None:
     os.setuid(user)
     if kit:
         write_secret(OWN_KIT, kit)
+        # Numba reads only a cache that it could also write to.
+        shutil.copytree(COMPILED, Path.home() / ".cache", dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

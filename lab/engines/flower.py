@@ -39,7 +39,8 @@ def safe_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     private = dict.fromkeys(("HOME", "FLWR_HOME", "RAY_TMPDIR"), str(home))
-    kept = {"PATH": path, "PYTHONUSERBASE": site.getuserbase()}
+    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    kept = {"PATH": path, "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
     return {**os.environ, **QUIET, **private, **kept}
 
 

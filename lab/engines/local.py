@@ -12,6 +12,9 @@ from airfed.lab.engines.worker import FIRST_NODE, Nodes, pack, receive
 from airfed.server.app import app
 from airfed.server.direct_grid import DirectGrid
 
+AT_ONCE = 32
+"""Messages to one worker. On the way each has its own copy of what all users are sent."""
+
 
 class LocalGrid(DirectGrid):
     """Each user stays with one process. This one plays its share while it waits for the others."""
@@ -30,15 +33,19 @@ class LocalGrid(DirectGrid):
         batches: list[list[Message]] = [[] for _ in range(len(self._workers) + 1)]
         for message in messages:
             batches[message.metadata.dst_node_id % len(batches)].append(message)
+        replies: list[Message] = []
         try:
-            for worker, batch in zip(self._workers, batches, strict=False):
-                worker.send_bytes(pack(batch))
-            replies = list(map(self._own.answer, batches[-1]))
-            return replies + [one for worker in self._workers for one in receive(worker)]
+            for first in range(0, max(map(len, batches)), AT_ONCE):
+                *theirs, own = (batch[first : first + AT_ONCE] for batch in batches)
+                for worker, batch in zip(self._workers, theirs, strict=True):
+                    worker.send_bytes(pack(batch))
+                replies += map(self._own.answer, own)
+                replies += (one for worker in self._workers for one in receive(worker))
         except (EOFError, ConnectionError):
             raise RunFailed(
                 "A worker process died: of the error that it printed, or else for lack of memory."
             ) from None
+        return replies
 
 
 def run_local(run_config: UserConfig, users: int, workers: list[Connection]) -> None:

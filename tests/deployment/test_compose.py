@@ -74,6 +74,11 @@ def test_a_run_outlives_a_killed_and_a_paused_client(project):
         assert found == [b"/tmp/own.kit"]
         assert container.exec_run(["ls", "/kits"], user="root").exit_code != 0
 
+    (server,) = project.containers("server")
+    compiled = ["find", "/tmp", "-name", "*.nbc"]
+    assert server.exec_run(compiled, user=str(project.owner)).output
+    assert not server.exec_run([*compiled, "-newer", "/tmp/ready"], user=str(project.owner)).output
+
     first.kill()
     round_ = await_senders(folder, 1, after=round_)
     first.start()
