@@ -18,7 +18,7 @@ class Scenario(Section):
     """All that decides a run's result."""
 
     seed: Whole = key(0, "Fixes every random draw.", ge=0, lt=2**63)
-    rounds: Whole = key(1500, "Rounds of training.", ge=1, le=10**7)
+    rounds: Whole = key(1200, "Rounds of training.", ge=1, le=10**7)
     users: Whole | None = key(None, "8, or as many as radio.file holds.", ge=1, le=10**4)
     task: Choice[str] = key("estimation", "What is learned: estimation or fashion.")
     strategy: Choice[str] = key("vote", "vote (one-bit majority) or average.")

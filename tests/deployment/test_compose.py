@@ -76,6 +76,7 @@ def test_a_run_outlives_a_killed_and_a_paused_client(project):
 
     (server,) = project.containers("server")
     compiled = ["find", "/tmp", "-name", "*.nbc"]
+    assert server.exec_run(["airfed", "allocate"], user=str(project.owner)).exit_code == 0
     assert server.exec_run(compiled, user=str(project.owner)).output
     assert not server.exec_run([*compiled, "-newer", "/tmp/ready"], user=str(project.owner)).output
 
