@@ -17,7 +17,7 @@ from airfed.client.stream import answer_stream
 from airfed.common import messages
 from airfed.common.array_records import to_record
 from airfed.common.arrays import Arrays
-from airfed.common.errors import BadInput
+from airfed.common.errors import BadInput, out_of_memory
 
 
 def explain_failures(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
@@ -27,6 +27,8 @@ def explain_failures(message: Message, context: Context, call_next: ClientAppCal
             return call_next(message, context)
     except BadInput as error:
         return Message(Error(messages.BAD_INPUT, str(error)), reply_to=message)
+    except MemoryError as error:
+        return Message(Error(messages.NO_MEMORY, out_of_memory(error)), reply_to=message)
     except (FloatingPointError, np.linalg.LinAlgError) as error:
         reason = f"its arithmetic broke down ({error})"
         return Message(Error(messages.NOT_FINITE, reason), reply_to=message)

@@ -22,3 +22,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return f"Did you mean {nearest[0]}?"
     return f"Choose from: {', '.join(names)}."
+
+
+def out_of_memory(error: MemoryError) -> str:
+    return f"Out of memory. {str(error) or 'An allocation failed'}. Lower the scenario's sizes."

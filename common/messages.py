@@ -46,6 +46,8 @@ NOT_FINITE = 102
 """Error code: the device's gradient or score was not finite."""
 BAD_INPUT = 103
 """Error code: the device cannot use its data."""
+NO_MEMORY = 105
+"""Error code: the device has run out of memory."""
 
 Record = TypeVar("Record")
 

@@ -8,7 +8,7 @@ import sys
 
 import typer.core
 
-from airfed.common.errors import BadInput, RunFailed
+from airfed.common.errors import BadInput, RunFailed, out_of_memory
 from airfed.lab import commands
 from airfed.lab.console import err
 
@@ -36,3 +36,6 @@ def main() -> None:
     except (BadInput, RunFailed, OSError) as error:
         err.print(f"Error: {error}")
         sys.exit(2 if isinstance(error, BadInput) else 1)
+    except MemoryError as error:
+        err.print(f"Error: {out_of_memory(error)}")
+        sys.exit(1)

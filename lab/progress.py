@@ -54,7 +54,10 @@ def follow(metrics_file: Path, rounds: int, console: Console) -> Iterator[None]:
     def watch() -> None:
         tenths, score = 0, ""
         while not done.wait(POLL_S):
-            round_, recent = latest(metrics_file)
+            try:
+                round_, recent = latest(metrics_file)
+            except (ValueError, StopIteration, csv.Error):
+                continue  # The run says what is wrong with a damaged file, or writes it again.
             score = recent or score
             stage = "Testing" if round_ == rounds else "Training" if round_ else "Starting"
             bar.update(task, completed=round_, description=stage, score=score, refresh=True)

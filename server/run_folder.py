@@ -21,6 +21,7 @@ from airfed.common.scenario.render import render
 from airfed.server import checkpoint
 from airfed.server.report import REFRESH_S, render_report
 from airfed.server.report.record import RunRecord, validated_rounds
+from airfed.server.resuming import check_rows, check_same, without_folders
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -61,7 +62,8 @@ class RunFolder:
     def claim(self, scenario: Scenario, *, resume: bool) -> Iterator[None]:
         """Hold the folder for a new run of `scenario`, or for more of the one that it holds."""
         if resume:
-            self._check_same(scenario)
+            fault = f"{self.path} holds a run of another scenario"
+            check_same(self.scenario().flat(), scenario.flat(), fault)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock").acquire(blocking=False)
@@ -70,7 +72,9 @@ class RunFolder:
         except OSError as error:
             raise BadInput(f"{self.path} cannot be a run folder: {error.strerror}.") from None
         with lock:
-            if not resume:
+            if resume:
+                self._check_resumable(scenario)
+            else:
                 self._check_unused()
                 self.write(self.scenario_file, render(scenario).encode())
             yield
@@ -115,6 +119,9 @@ class RunFolder:
         `progress` is the summary so far. The report is renewed with it when that is due.
         """
         newest, previous = self.checkpoint_files
+        if self.metrics_file.exists():
+            with self.metrics_file.open("ab") as rows:
+                os.fsync(rows.fileno())
         if newest.exists():
             newest.replace(previous)
         self.write(newest, checkpoint.dump(state))
@@ -135,7 +142,7 @@ class RunFolder:
     def metrics(self, columns: list[str], kept_rounds: int) -> Iterator["csv.DictWriter[str]"]:
         """A writer that goes on after `kept_rounds`; later rows are about to be made again."""
         kept = self.metrics_file.read_bytes().splitlines(True) if self.metrics_file.exists() else []
-        rows = [row for row in kept[1 : kept_rounds + 1] if row.endswith(b"\n")]
+        rows = kept[1 : kept_rounds + 1]
         self.write(self.metrics_file, b"".join([f"{','.join(columns)}\n".encode(), *rows]))
         with self.metrics_file.open("a", buffering=1) as file:
             yield csv.DictWriter(file, columns, lineterminator="\n")
@@ -148,9 +155,9 @@ class RunFolder:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-        except OSError:
+        except OSError as error:
             draft.unlink(missing_ok=True)
-            raise
+            raise OSError(error.errno, error.strerror, str(path)) from None
         draft.replace(path)
 
     def _write_json(self, path: Path, content: Mapping[str, Any]) -> None:
@@ -166,13 +173,12 @@ class RunFolder:
                 "Choose another folder, or continue that run with --resume."
             )
 
-    def _check_same(self, scenario: Scenario) -> None:
-        then, now = self.scenario().flat(), scenario.flat()
-        # How long the server waits has no bearing on the result.
-        keys = [key for key in now if now[key] != then[key] and not key.startswith("faults.")]
-        if keys:
-            changes = "; ".join(f"{key} was {then[key]!r} and is now {now[key]!r}" for key in keys)
-            raise BadInput(f"{self.path} holds a run of another scenario: {changes}.")
+    def _check_resumable(self, scenario: Scenario) -> None:
+        if not self.finished and (state := self.load_checkpoint()):
+            then, now = json.loads(state["run.scenario"].item()), scenario.flat()
+            fault = f"{self.scenario_file} has changed since its checkpoint"
+            check_same(without_folders(then), without_folders(now), fault)
+            check_rows(self.metrics_file, state["run.round"].item())
 
 
 def _read_json(path: Path) -> dict[str, Any] | None:
@@ -181,7 +187,9 @@ def _read_json(path: Path) -> dict[str, Any] | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValueError as error:
-        raise BadInput(f"{path} is damaged: {error}. Delete it, and resume the run.") from None
+        raise BadInput(
+            f"{path} is damaged: {error}. Delete it, and resume the run or the sweep."
+        ) from None
     if (version := content.get("format")) != FORMAT:
         raise BadInput(f"{path} has format {version!r}; this airfed reads {FORMAT}.")
     return content

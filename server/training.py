@@ -5,6 +5,7 @@ Flower's `Strategy.start` always begins at round 1, so the loop over its hooks i
 
 import errno
 import hashlib
+import json
 import time
 from copy import deepcopy
 from functools import partial
@@ -188,6 +189,7 @@ class Training:
     def _state(self) -> Arrays:
         run = {
             "round": np.array(self._round),
+            "scenario": np.array(json.dumps(self.scenario.flat())),
             "seconds": np.array(self._seconds),
             "first_loss": np.array(self._first_loss),
             "users": np.array(DESCRIPTIONS.dump_json(self._federation.roster.descriptions)),

@@ -1,5 +1,7 @@
 """The estimators that `model.name` may name, and whether one fits in memory."""
 
+import math
+import resource
 from collections.abc import Callable
 from contextlib import nullcontext
 
@@ -34,10 +36,11 @@ def check_memory(design: Design, users: int, entries: int) -> None:
     weights = sum(part.numel() for part in model.parameters())
     needed = weights * (BYTES_A_WEIGHT + BYTES_A_WEIGHT_A_USER * users)
     needed += entries * (BYTES_AN_ENTRY + 4 * model.activations)
-    if needed > (present := psutil.virtual_memory().total):
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if needed > (present := min(psutil.virtual_memory().total, cap if cap > 0 else math.inf)):
         raise BadInput(
             f"model.name = {design.name} has {weights:,} weights at {design.rx}x{design.tx}. "
-            f"Training it with {users} users needs about {needed / 1e9:.0f} GB of memory, and this "
-            f"machine has {present / 1e9:.0f} GB. Lower data.rx, data.tx, model.filters, "
+            f"Training it with {users} users needs about {needed / 1e9:.0f} GB of memory, and "
+            f"{present / 1e9:.0f} GB can be had. Lower data.rx, data.tx, model.filters, "
             "model.units or training.batch."
         )

@@ -1,6 +1,7 @@
 """The simulated medium: the one place that holds the true uplink channels."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -35,19 +36,15 @@ class Medium:
         if radio.file:
             steps = [_links(channels) for channels in read_uplink(radio.file, radio)]
             shapes = [link.shape for link in steps[0]]
+            _check_size(shapes, radio)
             self._steps = [[_from_file(link, radio) for link in step] for step in steps]
         else:
             bands, antennas, elements = radio.bands, self._receiver.size, radio.elements
             shapes = [(devices, bands, antennas), (devices, bands, elements)]
             shapes.append((bands, antennas, elements))
+            _check_size(shapes, radio)
             self.positions_m = place_devices(devices, radio.setting, seed)
             self._steps = [cell_links(self.positions_m, self._receiver, elements)]
-        cascade = (radio.csi != "perfect") * math.prod(shapes[0]) * shapes[1][-1]
-        if (size := sum(map(math.prod, shapes)) + cascade) > MAX_COEFFICIENTS:
-            raise BadInput(
-                f"users, radio.bands, radio.antennas, radio.elements and radio.csi make "
-                f"{size:.1e} channel coefficients; the limit is {MAX_COEFFICIENTS:.0e}."
-            )
         scatters = radio.file is None or radio.file_rician_db is not None
         self._fades = scatters and radio.correlation < 1
         self._passing = np.ones((devices, 1, 1))
@@ -123,3 +120,14 @@ def _from_file(link: Complex, radio: Radio) -> RicianLink:
     if radio.file_rician_db is None:
         return RicianLink(link, np.zeros(()))
     return RicianLink.around(link, radio.file_rician_db)
+
+
+def _check_size(shapes: Sequence[tuple[int, ...]], radio: Radio) -> None:
+    """Imperfect knowledge is held as the whole cascade, beside the links."""
+    cascade = (radio.csi != "perfect") * math.prod(shapes[0]) * shapes[1][-1]
+    if (size := sum(map(math.prod, shapes)) + cascade) > MAX_COEFFICIENTS:
+        raise BadInput(
+            f"users, radio.bands, radio.antennas and radio.elements make {size:.1e} channel "
+            f"coefficients{' with this radio.csi' * bool(cascade)}; the limit is "
+            f"{MAX_COEFFICIENTS:.0e}."
+        )

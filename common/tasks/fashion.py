@@ -100,7 +100,9 @@ class FashionTask:
         if scenario.data.file:
             raise BadInput("data.file holds channels, and task = fashion reads images.folder.")
         if scenario.user_count > VALIDATION_IMAGES:
-            raise BadInput(f"users is {scenario.users}; task = fashion takes {VALIDATION_IMAGES}.")
+            raise BadInput(
+                f"users is {scenario.users}; task = fashion takes up to {VALIDATION_IMAGES}."
+            )
         self.scenario = scenario
         # The penalty needs autograd's second derivatives, and a subclass may have its own model.
         plain = scenario.training.noise_penalty or type(self) is not FashionTask

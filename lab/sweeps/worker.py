@@ -31,7 +31,8 @@ def run_point(scenario: Scenario, path: Path) -> Ending:
     except RunFailed as error:
         return "diverged" if isinstance(error, Diverged) else "failed", str(error)
     except Exception as error:  # A plug-in may raise anything.
-        traceback.print_exc()
+        if not isinstance(error, OSError | MemoryError):
+            traceback.print_exc()
         return "failed", f"{type(error).__name__}: {error}"
     return "completed", ""
 

@@ -79,6 +79,25 @@ def test_a_run_is_never_overwritten_or_resumed_as_another(quick_run):
     assert RunFolder(folder).summary() == summary
 
 
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        ("scenario.toml", lambda text: text.replace(b"seed = 0", b"seed = 1"), "seed was 0"),
+        ("scenario.toml", lambda text: text[: text.index(b"[data]")], "data.rx was 2"),
+        ("metrics.csv", lambda text: text[: text.index(b"\n3,") + 9], "damaged from round 3"),
+        ("metrics.csv", lambda text: text.replace(b"\n2,", b"\n2,\xff"), "damaged from round 2"),
+    ],
+)
+def test_a_folder_that_no_longer_fits_its_checkpoint_is_not_resumed(tmp_path, file, damage, cause):
+    whole, path = train(tmp_path, TINY), tmp_path / file
+    RunFolder(tmp_path).summary_file.unlink()
+    path.write_bytes(damage(intact := path.read_bytes()))
+    outcome = airfed("run", "--resume", "--out", tmp_path, "--workers", 1)
+    assert (outcome.code, file in outcome.err, cause in outcome.err) == (2, True, True)
+    path.write_bytes(intact)
+    assert train(tmp_path, TINY, resume=True)["model_sha256"] == whole["model_sha256"]
+
+
 def test_two_runs_cannot_share_a_folder(quick_run):
     folder = RunFolder(quick_run[0])
     with folder.claim(folder.scenario(), resume=True), pytest.raises(BadInput, match="in use"):

@@ -106,7 +106,7 @@ def test_settings_take_bare_strings():
         (["--set", "radio.blocked=[8]"], "names user 8"),
         (["--set", "data.file=absent.mat"], "absent.mat"),
         (["--set", "radio.file=absent.npz"], "absent.npz"),
-        (["--set", "data.split=own"], "train on the test samples"),
+        (["--set", "data.split=own", "--set", "data.file=h.mat"], "train on the test samples"),
         (["--resume"], "holds no run"),
     ],
 )

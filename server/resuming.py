@@ -1,0 +1,41 @@
+"""Whether a run can go on from its files, to the result that an unbroken one would have."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from airfed.common.errors import BadInput
+from airfed.common.scenario.load import PATH_KEYS, plugins_of
+
+
+def check_same(then: Mapping[str, Any], now: Mapping[str, Any], fault: str) -> None:
+    """Of two scenarios by dotted key. How long the server waits has no bearing on the result."""
+    keys = [key for key in now if then.get(key, now[key]) != now[key]]
+    changes = [
+        f"{key} was {then[key]!r} and is now {now[key]!r}"
+        for key in keys
+        if not key.startswith("faults.")
+    ]
+    if changes:
+        raise BadInput(f"{fault}: {'; '.join(changes)}.")
+
+
+def without_folders(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's files and plug-ins may have moved, with its scenario edited to follow them."""
+    named = PATH_KEYS | plugins_of(keys).keys()
+    return {
+        key: Path(value).name if value and key in named else value for key, value in keys.items()
+    }
+
+
+def check_rows(metrics_file: Path, rounds: int) -> None:
+    """The rounds before the checkpoint are not made again, so their rows must be there."""
+    lines = metrics_file.read_bytes().splitlines(True) if metrics_file.exists() else []
+    for round_ in range(1, rounds + 1):
+        row = lines[round_] if round_ < len(lines) else b""
+        whole = row.endswith(b"\n") and row.isascii() and row.count(b",") == lines[0].count(b",")
+        if not (whole and row.startswith(b"%d," % round_)):
+            raise BadInput(
+                f"{metrics_file} is damaged from round {round_} on, and the checkpoint is of round "
+                f"{rounds}. Put the file back, or delete it and the checkpoints to train again."
+            )
