@@ -174,7 +174,9 @@ def _settle(scenario: Scenario) -> Scenario:
             "train on the test samples. Use direction, position, random or user."
         )
     keys = scenario.flat()
-    settled: dict[str, Any] = {"uplink.bits": 1 if scenario.strategy == "vote" else FLOAT_BITS}
+    # A vote moves a weight by little more than noise, so its step must stay large for longer.
+    bits, final_step = (1, 4e-4) if scenario.strategy == "vote" else (FLOAT_BITS, 1e-4)
+    settled: dict[str, Any] = {"uplink.bits": bits, "training.final_step": final_step}
     for file_key, defaults in SETTLED_BY_FILE.items():
         settled |= {} if keys[file_key] else defaults
     if scenario.radio.file:

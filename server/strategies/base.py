@@ -67,6 +67,7 @@ class WirelessStrategy(Strategy):
 
     def step_size(self, round_: int) -> float:
         training, progress = self.scenario.training, (round_ - 1) / max(self.scenario.rounds - 1, 1)
+        assert training.final_step is not None
         if training.decay == "linear":
             return training.step + (training.final_step - training.step) * progress
         return float(training.step * (training.final_step / training.step) ** progress)

@@ -9,7 +9,9 @@ class Training(Section):
     """How the server steps."""
 
     step: Number = key(0.015, "Step size in the first round.", gt=0, le=1e30)
-    final_step: Number = key(1e-4, "Step size in the last round.", gt=0, le=1e30)
+    final_step: Number | None = key(
+        None, "Step size in the last round: 4e-4 for the vote, else 1e-4.", gt=0, le=1e30
+    )
     decay: Choice[Literal["geometric", "linear"]] = key(
         "geometric", "How the step size falls: geometric or linear."
     )
