@@ -48,12 +48,12 @@ def test_what_makes_no_sense_is_refused_before_it_starts():
 )
 @settings(max_examples=2)
 @given(st.fixed_dictionaries(OPTIONS))
-def test_all_else_runs(tmp_path_factory, fashion_dir, combination, options):
+def test_all_else_runs(tmp_path_factory, request, combination, options):
     keys = keys_of(*combination) | options | {"rounds": 2, "users": 2, "radio.power_dbm": 50}
     if keys["uplink.channel"] == "aircomp":
         keys["uplink.modulation"] = "bpsk"
     if keys["task"] == "fashion":
-        keys |= {"images.folder": fashion_dir, "rounds": 8}
+        keys |= {"images.folder": request.getfixturevalue("fashion_dir"), "rounds": 8}
         summary = train(tmp_path_factory.mktemp("run"), keys, "fashion")
         assert summary["cross_entropy"] < 2.29
     else:
