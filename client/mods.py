@@ -39,7 +39,7 @@ def downlink_mod(message: Message, context: Context, call_next: ClientAppCallabl
     The replica is stamped with its number of steps, so a repeated message changes nothing.
     """
     state, content, broadcast = context.state, message.content, read(Broadcast, message.content)
-    held = state["Broadcast"]["steps"] if WEIGHTS in state else None
+    held = messages.unchecked(Broadcast, state)["steps"] if WEIGHTS in state else None
     if WEIGHTS in content and "Setup" in state:
         state[WEIGHTS] = content[WEIGHTS]
     elif broadcast.vote is not None and held == broadcast.steps - 1:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from flwr.app import Context
 
 from airfed.client.site import Site, site_of
+from airfed.common.messages import Setup, unchecked
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.load import validate_keys
 from airfed.common.scenario.schema import flatten
@@ -16,9 +17,7 @@ def user_of(context: Context) -> int:
 
 
 def scenario_of(context: Context) -> Scenario:
-    if "Setup" not in context.state:
-        raise ValueError("no Setup record")
-    return _parse(str(context.state["Setup"]["scenario"]), site_of(context))
+    return _parse(unchecked(Setup, context.state)["scenario"], site_of(context))
 
 
 @lru_cache(maxsize=1)

@@ -154,10 +154,16 @@ def put(content: RecordDict, part: Any) -> None:
 
 def read(kind: type[Record], content: RecordDict) -> Record:
     """The reverse of `records`. Raises ValueError if the record is absent or malformed."""
+    fields = dict(unchecked(kind, content).items())
+    part: Record = _adapter(cast(type, kind)).validate_python(fields)
+    return part
+
+
+def unchecked(kind: type[Any], content: RecordDict) -> Any:
+    """The record as it is, for what this process has put there itself."""
     if kind.__name__ not in content:
         raise ValueError(f"no {kind.__name__} record")
-    part: Record = _adapter(cast(type, kind)).validate_python(dict(content[kind.__name__].items()))
-    return part
+    return content[kind.__name__]
 
 
 @cache

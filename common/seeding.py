@@ -4,15 +4,13 @@ import math
 import zlib
 
 import numpy as np
-from numpy.random import PCG64, Generator
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 
 def stream(seed: int, purpose: str, user: int = 0, round_: int = 0) -> Generator:
     """The random stream for one purpose, which no other draw can disturb."""
-    # NumPy would cut a list into the same 32-bit words, more slowly.
-    words = zlib.crc32(purpose.encode()), user, round_, seed % 2**32, seed >> 32
-    return Generator(PCG64(np.array(words[: 4 + (seed >= 2**32)], np.uint32)))
+    return np.random.default_rng([zlib.crc32(purpose.encode()), user, round_, seed])
 
 
 def random_integers(rng: Generator, count: int, kind: type[np.integer]) -> NDArray[np.integer]:

@@ -93,7 +93,7 @@ def outcome(folder: RunFolder) -> dict[str, Any]:
     """The summary of a completed run; for any other, the error that ended it."""
     summary = folder.summary()
     if summary is None:
-        folder.scenario()
+        folder.scenario()  # Refuses a folder that holds no run at all.
         raise RunFailed(f"The server ended without a result. See the log in {folder.path}.")
     if summary["status"] in FAILURES:
         raise FAILURES[summary["status"]](summary["error"])

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from airfed.common.errors import BadInput
+from airfed.common.user_cache import user_cache
 
 SOURCE = "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion"
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")
@@ -35,7 +36,7 @@ def read_fashion(part: str, folder: Path | None) -> tuple[NDArray[np.uint8], NDA
 
 def content_of(name: str, folder: Path | None) -> bytes:
     """One file, unpacked: from `folder`, or else from Debian, the cache or its source."""
-    cache_folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "airfed")
+    cache_folder = user_cache() / "airfed"
     for place in [folder] if folder else [DEBIAN, cache_folder]:
         for path in (place / name, place / f"{name}.gz"):
             if path.is_file():

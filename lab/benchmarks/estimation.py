@@ -5,8 +5,6 @@ passes taken. The arrays are ideal, which is NOMP's quickest case. The model is 
 time does not depend on its weights when the array is the one that it assumes.
 """
 
-import time
-
 import numpy as np
 
 from airfed.common.arrays import Complex, Real
@@ -19,22 +17,18 @@ from airfed.common.tasks import initial_model
 from airfed.common.tasks.estimation import EstimationTask
 from airfed.common.threads import one_thread
 from airfed.common.units import to_db
+from airfed.lab.timing import best_s
 
 CASES = ((8, 32, 1, 800), (32, 128, 1, 800), (64, 256, 1, 200), (32, 128, 16, 40))
 """rx, tx, subcarriers at once, and channels."""
-PASSES = 3
 
 
 def timed(
     estimate: Estimator, seen: tuple[Complex, Real], channels: Complex
 ) -> tuple[float, float]:
     """Milliseconds a channel, and the NMSE."""
-    seconds = []
-    for _ in range(PASSES):
-        began = time.perf_counter()
-        estimates = estimate(*seen)
-        seconds.append(time.perf_counter() - began)
-    return 1e3 * min(seconds) / len(channels), to_db(error_ratios(estimates, channels).mean())
+    nmse_db = to_db(error_ratios(estimate(*seen), channels).mean())
+    return 1e3 * best_s(lambda: estimate(*seen)) / len(channels), nmse_db
 
 
 def measure() -> list[dict[str, object]]:

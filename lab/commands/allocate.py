@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from airfed.common.errors import BadInput, suggestion
+from airfed.common.plugins import is_plugin
 from airfed.lab.console import Json, Settings, out, print_json
 
 PAPER_DEVICES = 11
@@ -89,7 +90,7 @@ def _refuse_keys_without_effect(keys: dict[str, Any], file: Path | None) -> None
 
 
 def _refuse_keys_of_other_solvers(keys: dict[str, Any], solver: str) -> None:
-    if "allocation.gamma" in keys and not solver.startswith("aircomp-dc") and ":" not in solver:
+    if "allocation.gamma" in keys and not (solver.startswith("aircomp-dc") or is_plugin(solver)):
         raise BadInput("--set allocation.gamma is for --solver aircomp-dc and aircomp-dc-no-ris.")
     if keys.get("allocation.tie_aware") and solver == "paper":
         raise BadInput("--set allocation.tie_aware has no effect on --solver paper.")

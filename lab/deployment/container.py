@@ -16,6 +16,7 @@ from pathlib import Path
 
 from airfed.common.errors import BadInput, RunFailed
 from airfed.common.kit import write_secret
+from airfed.common.user_cache import user_cache
 from airfed.lab.console import err
 from airfed.lab.deployment.credentials import SERVER_KIT, make_kits, user_kit
 
@@ -127,7 +128,7 @@ def _give_up_root(kit: bytes | None) -> None:
     if kit:
         write_secret(OWN_KIT, kit)
         # Numba reads only a cache that it could also write to.
-        shutil.copytree(COMPILED, Path.home() / ".cache", dirs_exist_ok=True)
+        shutil.copytree(COMPILED, user_cache(), dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

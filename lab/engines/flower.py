@@ -16,6 +16,7 @@ import tomli_w
 from flwr.app import UserConfig
 
 from airfed.common.errors import RunFailed
+from airfed.common.user_cache import user_cache
 from airfed.common.version import VERSION
 from airfed.lab.engines.tether import tethered
 
@@ -39,8 +40,7 @@ def safe_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     private = dict.fromkeys(("HOME", "FLWR_HOME", "RAY_TMPDIR"), str(home))
-    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
-    kept = {"PATH": path, "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": cache}
+    kept = {"PATH": path, "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": str(user_cache())}
     return {**os.environ, **QUIET, **private, **kept}
 
 

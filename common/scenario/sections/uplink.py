@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from airfed.common.plugins import is_plugin
 from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
 
 FLOAT_BITS = 32
@@ -49,7 +50,7 @@ class Uplink(Section):
             for name, channel in readers.items()
             if getattr(self, name) != Uplink.model_fields[name].default
             and channel != self.channel
-            and ":" not in self.channel
+            and not is_plugin(self.channel)
         }
 
 
