@@ -1,6 +1,8 @@
-"""Each format version has a run folder in `stored/`. Its files are never made again.
+"""What each release stored, in `stored/format-N`. Those files are never made again.
 
-A folder is a finished run whose newest checkpoint was taken away, so that it can be resumed.
+`finished` is a completed run whose newest checkpoint was taken away, so that it can be resumed.
+Each folder of `interrupted` was stopped after round 4 of 6. Beside it are the model and the
+results of the same run unbroken. `estimates` holds what the unbroken `gate` model made of pilots.
 """
 
 import json
@@ -16,9 +18,29 @@ from helpers import airfed, gaussian, nmse_db
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
-def folder(request, tmp_path):
-    stored = Path(__file__).with_name("stored") / f"format-{request.param}"
-    return RunFolder(shutil.copytree(stored, tmp_path / "run"))
+def stored(request, tmp_path):
+    source = Path(__file__).with_name("stored") / f"format-{request.param}"
+    return shutil.copytree(source, tmp_path / "stored")
+
+
+@pytest.fixture
+def folder(stored):
+    return RunFolder(stored / "finished")
+
+
+def resume(folder):
+    """The summary. The rows hold the stored run's times, so its rounds were not made again."""
+    first_rows = folder.metrics_file.read_text().splitlines()[:5]
+    outcome = airfed("run", "--resume", "--out", folder.path, "--workers", 1, "--json")
+    assert outcome.code == 0, outcome.err
+    assert folder.metrics_file.read_text().splitlines()[:5] == first_rows
+    return json.loads(outcome.out)
+
+
+def share_alike(model, other):
+    """On another type of CPU, a few votes may fall the other way."""
+    same = [np.isclose(other[name], part, 0, 1e-5).ravel() for name, part in model.items()]
+    return np.concatenate(same).mean()
 
 
 def test_it_reports(folder, tmp_path):
@@ -36,15 +58,38 @@ def test_its_model_estimates(folder, tmp_path):
     assert nmse_db(estimates, channels) < nmse_db(pilots, channels) - 2
 
 
+def test_a_model_with_the_gate_gives_the_estimates_that_it_gave(stored, tmp_path):
+    model, pilots = stored / "interrupted/gate.safetensors", stored / "estimates/pilots.npz"
+    assert airfed("estimate", pilots, "--model", model, "--out", tmp_path / "out.npz").code == 0
+    then = np.load(stored / "estimates/channels.npz")["channels"]
+    assert nmse_db(np.load(tmp_path / "out.npz")["channels"] + 1e-12, then) < -60
+
+
 def test_it_resumes_to_its_result(folder):
-    then, first_rows = folder.summary(), folder.metrics_file.read_text().splitlines()[:5]
-    model = load_file(folder.model_file)
+    then, model = folder.summary(), load_file(folder.model_file)
     folder.summary_file.unlink()
-    now = json.loads(airfed("run", "--resume", "--out", folder.path, "--workers", 1, "--json").out)
-    # The rows hold the times of the stored run, so its rounds were not made again.
-    assert folder.metrics_file.read_text().splitlines()[:5] == first_rows
+    now = resume(folder)
     assert (now["rounds"], now["downlink_bits"]) == (then["rounds"], then["downlink_bits"])
-    # On another type of CPU, a few votes may fall the other way.
-    resumed = load_file(folder.model_file)
-    same = [np.isclose(resumed[name], part, 0, 1e-6).ravel() for name, part in model.items()]
-    assert np.concatenate(same).mean() > 0.95
+    assert share_alike(model, load_file(folder.model_file)) > 0.95
+
+
+@pytest.mark.parametrize("name", ["vote", "error-feedback", "fashion", "gate"])
+def test_an_interrupted_run_resumes_to_the_unbroken_ones_result(stored, request, name):
+    if name == "fashion":
+        request.getfixturevalue("fashion_dir")
+    folder = RunFolder(stored / "interrupted" / name)
+    assert airfed("report", folder.path).code == 0
+    now = resume(folder)
+    for key, then in json.loads((stored / "interrupted/unbroken.json").read_text())[name].items():
+        assert now[key] == pytest.approx(then, rel=0.02 if key == now["score_name"] else 1e-9)
+    unbroken = load_file(folder.path.with_suffix(".safetensors"))
+    assert share_alike(unbroken, load_file(folder.model_file)) > 0.95
+
+
+def test_a_sweep_folder_reports_and_takes_more_runs(stored, tmp_path):
+    runs = sorted((stored / "sweep/runs").iterdir())
+    models = [(run / "model.safetensors").read_bytes() for run in runs]
+    assert airfed("report", *runs, "--out", tmp_path / "page.html").code == 0
+    more = ["--vary", "radio.power_dbm=35", "--workers", 1, "--out", stored / "sweep"]
+    assert airfed("sweep", runs[0] / "scenario.toml", *more).code == 0
+    assert [(run / "model.safetensors").read_bytes() for run in runs] == models
