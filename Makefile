@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := client common lab server
+PACKAGES := benchmarks client common lab server
 DOCKER_TESTS := tests/deployment/test_compose.py
 WHEEL_TESTS := tests/test_install.py
 

@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from airfed.benchmarks.solvers import DRAWS, NOISE_DBM, POWERS_DBM, compare, draws, timed
 from airfed.common.radio.file import read_uplink
 from airfed.common.radio.medium import Medium
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.scenario.sections.radio import Radio
-from airfed.lab.benchmarks.allocation import DRAWS, NOISE_DBM, POWERS_DBM, compare, draws, timed
 from airfed.server.allocation import SOLVERS, allocate
 from airfed.server.allocation.problem import Problem
 

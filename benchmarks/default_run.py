@@ -8,8 +8,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from airfed.lab.tables import BASELINES
-from airfed.server.run_folder import RunFolder
+from airfed.lab.output.tables import BASELINES
+from airfed.server.storage.run_folder import RunFolder
 
 SHOWN = ("nomp", "ls", "lmmse", "lmmse_per_user", "nomp_true_array")
 

@@ -9,9 +9,9 @@ import argparse
 from pathlib import Path
 
 from airfed.common.scenario import load_scenario
+from airfed.lab.data.standard_channels import export
 from airfed.lab.running import execute
-from airfed.lab.standard_channels import export
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 AVERAGING = {"strategy": "average", "uplink.channel": "ideal", "rounds": 300}
 MEASURED = {"evaluation.curve_snr_db": [0, 10, 20, 30], "training.final_step": 1e-3}

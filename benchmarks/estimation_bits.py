@@ -9,8 +9,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from estimation import AVERAGING, train
 from matplotlib.figure import Figure
+
+from airfed.benchmarks.estimation import AVERAGING, train
 
 COMMON = {"evaluation.baselines": False, "uplink.channel": "ideal"}
 VOTE = {"training.step": 0.03, "training.final_step": 5e-4}

@@ -6,8 +6,7 @@ python benchmarks/estimation_paper.py runs/paper
 import argparse
 from pathlib import Path
 
-from estimation import AVERAGING, train
-
+from airfed.benchmarks.estimation import AVERAGING, train
 from airfed.common.errors import RunFailed
 
 QUICK = {"evaluation.baselines": False, "rounds": 200}

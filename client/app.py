@@ -8,16 +8,16 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
-from airfed.client import learning
+from airfed.client.deployment.device_config import has_own_data
+from airfed.client.deployment.stream import answer_stream
 from airfed.client.device import devices_of
 from airfed.client.joining import greet
 from airfed.client.mods import downlink_mod, uplink_mod
-from airfed.client.site import has_own_data
-from airfed.client.stream import answer_stream
-from airfed.common import messages
-from airfed.common.array_records import to_record
+from airfed.client.training import handlers as learning
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput, out_of_memory
+from airfed.common.protocol import messages
+from airfed.common.protocol.records import to_record
 
 
 def explain_failures(message: Message, context: Context, call_next: ClientAppCallable) -> Message:

@@ -8,12 +8,12 @@ from torch import nn
 
 from airfed.client.setup import scenario_of, user_of
 from airfed.common.arrays import Arrays, Real
-from airfed.common.hardware import place, prepare_device
+from airfed.common.learning.hardware import place, prepare_device
+from airfed.common.learning.threads import use_one_thread
+from airfed.common.learning.weights import set_buffers, set_weights
 from airfed.common.scenario import Scenario
 from airfed.common.tasks import build_task, initial_model
 from airfed.common.tasks.base import LocalData, Prepared
-from airfed.common.threads import use_one_thread
-from airfed.common.weights import set_buffers, set_weights
 
 
 class Devices:

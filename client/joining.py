@@ -8,7 +8,7 @@ from flwr.app import Context, Message
 
 from airfed.client.setup import scenario_of, user_of
 from airfed.common.errors import BadInput
-from airfed.common.messages import Greeting, Setup, read, records
+from airfed.common.protocol.messages import Greeting, Setup, read, records
 from airfed.common.tasks.base import Description
 from airfed.common.version import VERSION
 

@@ -7,12 +7,21 @@ from flwr.app import ArrayRecord, Context, Error, Message, RecordDict
 from flwr.clientapp.typing import ClientAppCallable
 
 from airfed.client.setup import scenario_of, user_of
-from airfed.common import messages
-from airfed.common.array_records import flatten, from_record, to_record, unflatten
 from airfed.common.arrays import Real
 from airfed.common.link import Link, LinkState, Signal
 from airfed.common.link.signal import length
-from airfed.common.messages import BUFFERS, MEMORY, WEIGHTS, Broadcast, Order, Update, put, read
+from airfed.common.protocol import messages
+from airfed.common.protocol.messages import (
+    BUFFERS,
+    MEMORY,
+    WEIGHTS,
+    Broadcast,
+    Update,
+    UplinkGrant,
+    put,
+    read,
+)
+from airfed.common.protocol.records import flatten, from_record, to_record, unflatten
 from airfed.common.seeding import stream
 
 
@@ -65,7 +74,7 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
 
     The handler is not called in a round in which the device is not to send.
     """
-    order, scenario = read(Order, message.content), scenario_of(context)
+    order, scenario = read(UplinkGrant, message.content), scenario_of(context)
     if order.link is None:
         return Message(RecordDict(), reply_to=message)
     if not scenario.downlink.exact:

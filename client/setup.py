@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from flwr.app import Context
 
-from airfed.client.site import Site, site_of
-from airfed.common.messages import Setup, unchecked
+from airfed.client.deployment.device_config import DeviceConfig, device_config_of
+from airfed.common.protocol.messages import Setup, unchecked
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.load import validate_keys
-from airfed.common.scenario.schema import flatten
+from airfed.common.scenario.schema import dotted_keys
 
 
 def user_of(context: Context) -> int:
@@ -17,11 +17,11 @@ def user_of(context: Context) -> int:
 
 
 def scenario_of(context: Context) -> Scenario:
-    return _parse(unchecked(Setup, context.state)["scenario"], site_of(context))
+    return _parse(unchecked(Setup, context.state)["scenario"], device_config_of(context))
 
 
 @lru_cache(maxsize=1)
-def _parse(text: str, site: Site | None) -> Scenario:
+def _parse(text: str, site: DeviceConfig | None) -> Scenario:
     if site:
-        return validate_keys(site.adapt(flatten(json.loads(text))))
+        return validate_keys(site.adapt(dotted_keys(json.loads(text))))
     return Scenario.model_validate_json(text)

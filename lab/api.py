@@ -14,7 +14,7 @@ from airfed.lab.running import Engine, outcome, run_for_user
 from airfed.lab.sweeps.definition import load_definition
 from airfed.lab.sweeps.pools import choose_pool
 from airfed.lab.sweeps.study import Study, default_folder, run_sweep
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 
 @dataclass(frozen=True, repr=False)

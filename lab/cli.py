@@ -10,7 +10,7 @@ import typer.core
 
 from airfed.common.errors import BadInput, RunFailed, out_of_memory
 from airfed.lab import commands
-from airfed.lab.console import err
+from airfed.lab.output.console import err
 
 # With Rich at hand, Typer escapes the brackets of plain help too, and takes longer to print it.
 typer.core.HAS_RICH = False

@@ -16,8 +16,8 @@ from airfed.common.scenario import Scenario, load_scenario
 from airfed.common.scenario.load import plugins_of
 from airfed.common.scenario.render import render
 from airfed.lab.engines.processes import usable_cores, worker_processes
-from airfed.lab.progress import follow
-from airfed.server.run_folder import RunFolder
+from airfed.lab.output.progress import follow
+from airfed.server.storage.run_folder import RunFolder
 
 Engine = Literal["local", "flower"]
 Launch = Callable[[dict[str, Any], RunFolder], None]
@@ -27,11 +27,11 @@ FAILURES = {"refused": BadInput, "diverged": Diverged, "failed": RunFailed}
 
 def check(scenario: Scenario) -> str:
     """Refuse a scenario that cannot run, before anything starts. Returns how its data are read."""
-    from airfed.common.hardware import prepare_device
-    from airfed.server.training import Training
+    from airfed.common.learning.hardware import prepare_device
+    from airfed.server.training import TrainingLoop
 
     prepare_device(scenario.device)
-    return Training(scenario).task.load(0).describe().origin
+    return TrainingLoop(scenario).task.load(0).describe().origin
 
 
 def execute(

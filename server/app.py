@@ -1,6 +1,6 @@
 """The ServerApp that every engine runs. Its run config is `scenario`, `out` and `resume`.
 
-`airfed server` adds `station`.
+`airfed server` adds `deployment`.
 """
 
 from pathlib import Path
@@ -8,12 +8,12 @@ from pathlib import Path
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from airfed.common.learning.threads import one_thread
 from airfed.common.scenario import load_scenario
-from airfed.common.threads import one_thread
-from airfed.server.roster import briefing
-from airfed.server.run_folder import RunFolder
-from airfed.server.stream.station import Station
-from airfed.server.training import Training
+from airfed.server.federation.members import setup_records
+from airfed.server.storage.run_folder import RunFolder
+from airfed.server.training import TrainingLoop
+from airfed.server.transport.deployment_config import DeploymentConfig
 
 app = ServerApp()
 
@@ -22,15 +22,18 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     source, out = str(context.run_config["scenario"]), str(context.run_config["out"])
     scenario = load_scenario(source)
-    training = Training(scenario)
+    training = TrainingLoop(scenario)
     folder = RunFolder(Path(out)) if out else RunFolder.fresh(Path(source).stem)
     with folder.claim(scenario, resume=bool(context.run_config["resume"])), one_thread():
         if folder.finished:
             return
-        if not (station := Station.of(context)):
+        if not (config := DeploymentConfig.of(context)):
             training.run(grid, folder)
             return
-        with station.lobby() as lobby, station.grid(grid, lobby, briefing(scenario)) as deployed:
+        with (
+            config.session_server() as session_server,
+            config.grid(grid, session_server, setup_records(scenario)) as deployed,
+        ):
             try:
                 training.run(deployed, folder)
             except Exception as error:

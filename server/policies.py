@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from airfed.common.arrays import Arrays, Index, Mask, Real
 from airfed.common.errors import RunFailed
-from airfed.common.messages import Report
+from airfed.common.protocol.messages import Report
 from airfed.common.radio import UplinkChannels
 from airfed.common.registry import Registry
 from airfed.common.scenario import Scenario

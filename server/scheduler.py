@@ -9,7 +9,7 @@ from scipy.special import erf
 
 from airfed.common.arrays import Arrays, Real
 from airfed.common.errors import BadInput
-from airfed.common.estimation.sources import station_array
+from airfed.common.estimation.data.sources import station_array
 from airfed.common.link import LinkState
 from airfed.common.link.channels import Channel
 from airfed.common.radio.geometry import BASE_STATION_M, RIS_M
@@ -19,8 +19,8 @@ from airfed.common.seeding import stream
 from airfed.common.units import watts
 from airfed.server.allocation import OVER_THE_AIR, Plan, solver_named
 from airfed.server.allocation.problem import Problem, Solution
-from airfed.server.checkpoint import nest, part_of
 from airfed.server.policies import Policy, View, priorities
+from airfed.server.storage.checkpoint import nest, part_of
 
 MIN_RELIABILITY = 0.1
 """A user whose 1 - 2 BER cannot exceed this is out of reach."""

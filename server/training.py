@@ -16,15 +16,9 @@ from flwr.app import ArrayRecord, ConfigRecord
 from flwr.serverapp import Grid
 from pydantic import TypeAdapter
 
-from airfed.common import messages
-from airfed.common.array_records import flatten, from_record, to_record
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput, Diverged, RunFailed
-from airfed.common.scenario import Scenario
-from airfed.common.tasks import build_task, initial_model
-from airfed.common.tasks.base import Description
-from airfed.common.version import VERSION
-from airfed.common.weights import (
+from airfed.common.learning.weights import (
     get_buffers,
     get_weights,
     model_bytes,
@@ -32,17 +26,23 @@ from airfed.common.weights import (
     set_weights,
     shared_mask,
 )
+from airfed.common.protocol import messages
+from airfed.common.protocol.records import flatten, from_record, to_record
+from airfed.common.scenario import Scenario
+from airfed.common.tasks import build_task, initial_model
+from airfed.common.tasks.base import Description
+from airfed.common.version import VERSION
 from airfed.server.allocation import SOLVERS
-from airfed.server.checkpoint import nest, part_of
-from airfed.server.replicas import bits_of
-from airfed.server.run_folder import RunFolder
+from airfed.server.federation.replicas import bits_of
+from airfed.server.storage.checkpoint import nest, part_of
+from airfed.server.storage.run_folder import RunFolder
 from airfed.server.strategies import STRATEGIES
 from airfed.server.strategies.base import ROUND_METRICS
 
 DESCRIPTIONS = TypeAdapter(dict[int, Description])
 
 
-class Training:
+class TrainingLoop:
     """Building one checks the scenario's choices, and touches neither devices nor disk."""
 
     def __init__(self, scenario: Scenario) -> None:

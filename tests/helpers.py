@@ -12,7 +12,7 @@ import numpy as np
 from airfed.common.scenario import load_scenario
 from airfed.lab import cli
 from airfed.lab.running import execute
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 ROOT = Path(__file__).parents[1]
 AIRFED = str(Path(sys.executable).with_name("airfed"))

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from airfed.common import hardware
-from airfed.lab.estimating import read_estimator
+from airfed.lab.data.estimating import read_estimator
 from helpers import TINY, gaussian, train
 
 _setup_privateuseone_for_python_backend("other")
@@ -78,7 +78,7 @@ def main(folder, fashion_dir):
     with (
         mock.patch("torch.cuda.is_available", return_value=True),
         mock.patch("airfed.client.device.place", elsewhere),
-        mock.patch("airfed.common.hardware.place", elsewhere),
+        mock.patch("airfed.common.learning.hardware.place", elsewhere),
     ):
         for number, case in enumerate(cases):
             train(here := folder / f"cpu-{number}", small | case)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from airfed.common.arrays import Complex, Real
 from airfed.common.estimation.noise import estimate_noise_var
 from airfed.common.estimation.pilots import (
-    Sounding,
+    PilotScheme,
     chirp_precoder,
     dft_patterns,
     dft_precoder,
@@ -44,7 +44,7 @@ class Design:
     dropout: float = 0.5
 
     @cached_property
-    def sounding(self) -> Sounding:
+    def sounding(self) -> PilotScheme:
         patterns = precoder = None
         if self.ris == "on-off":
             patterns = on_off_patterns(self.rx - 1, self.leakage, self.insertion_loss)
@@ -53,7 +53,7 @@ class Design:
         if self.pilots and self.pilots < self.tx:
             design = chirp_precoder if self.pilot_design == "chirp" else dft_precoder
             precoder = design(self.tx, self.pilots)
-        return Sounding(patterns, precoder)
+        return PilotScheme(patterns, precoder)
 
 
 DESIGN = TypeAdapter(Design)
@@ -122,6 +122,6 @@ class ChannelModel(nn.Module):
 
     def _inputs(self, pilots: Complex) -> tuple[Tensor, Real]:
         """G of equation (23), or the frames of a RIS as they are received."""
-        inputs = Sounding(precoder=self.design.sounding.precoder).least_squares(pilots)
+        inputs = PilotScheme(precoder=self.design.sounding.precoder).least_squares(pilots)
         scale = per_sample(np.sqrt(mean_power(inputs)), inputs)
         return torch.tensor(inputs / scale, dtype=torch.complex64), scale

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from airfed.common.arrays import Complex, Real, complex_normal, power
-from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.batch_pursuit import find_paths, unknowns
-from airfed.common.estimation.fit import Fit
+from airfed.common.estimation.paths.batch_pursuit import find_paths, unknowns
+from airfed.common.estimation.paths.fit import Fit
 from airfed.common.estimation.pilots import mean_power, per_sample
+from airfed.common.radio.antennas import LinearArray
 from airfed.common.seeding import stream
 
 QUIET_SHARE = 0.25
@@ -58,7 +58,7 @@ def _beside_paths(pilots: Complex, ceiling: Real, tx: LinearArray) -> Real:
     return chosen
 
 
-def is_telling(pilots: Complex, noise_var: Real) -> bool:
+def noise_is_identifiable(pilots: Complex, noise_var: Real) -> bool:
     """Whether the SNR that estimated variances give is more than a channel of many paths shows."""
     least = LEAST_TELLING_SNR if pilots[0].size > FEW_ENTRIES else LEAST_TELLING_SNR_OF_FEW
     return apparent_snr(pilots, noise_var) >= least

@@ -18,7 +18,7 @@ SHIFT_DRAWS = 500
 
 
 @dataclass(frozen=True)
-class Sounding:
+class PilotScheme:
     """The pilots Y = patterns H precoder + N of a (..., rx, tx) channel H, with white noise N.
 
     Full sets of DFT precoders and combiners are unitary. They are taken as undone, which makes
@@ -58,7 +58,7 @@ class Sounding:
         return np.linalg.inv(self.patterns)
 
 
-PLAIN = Sounding()
+PLAIN = PilotScheme()
 
 
 def on_off_patterns(elements: int, leakage: float, insertion_loss: float) -> Complex:

@@ -8,7 +8,7 @@ import numpy as np
 
 from airfed.common.arrays import Complex
 from airfed.common.errors import BadInput
-from airfed.common.files import ArrayFile
+from airfed.common.files.array_file import ArrayFile
 
 ANTENNAS = {"rx", "tx", "antenna", "element"}
 

@@ -39,7 +39,7 @@ class AirCompChannel(Channel):
             )
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
-        fade = state.amplitude / state.believed
+        fade = state.amplitude / state.estimated_amplitude
         if not signal.is_float:
             return replace(signal, soft=fade * unpack_signs(signal.payload, signal.size))
         mean = float(signal.payload.mean())
@@ -52,7 +52,7 @@ class AirCompChannel(Channel):
     ) -> Mapping[int, Signal]:
         total = np.sum([signal.values(signal.payload) for signal in signals.values()], 0, float)
         burden = sum(
-            ((1 if signal.scale is None else signal.scale) / states[user].believed) ** 2
+            ((1 if signal.scale is None else signal.scale) / states[user].estimated_amplitude) ** 2
             for user, signal in signals.items()
         )
         mean = (total + math.sqrt(burden / 2) * rng.standard_normal(len(total))) / len(signals)

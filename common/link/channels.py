@@ -85,7 +85,12 @@ class RadioChannel(Channel):
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
         if signal.is_float:
-            return add_noise(signal, state.amplitude / state.believed, 0.5 / state.believed**2, rng)
+            return add_noise(
+                signal,
+                state.amplitude / state.estimated_amplitude,
+                0.5 / state.estimated_amplitude**2,
+                rng,
+            )
         soft, modulation = self.uplink.vote == "soft" and signal.width == 1, self.modulation
         if modulation.bits == 1 and not soft:
             return flip_bits(signal, state.ber, rng)

@@ -70,12 +70,12 @@ class Modulation:
 
     def expect(self, seen: Real, state: LinkState) -> Real:
         """The mean of each bit as -1 or 1, given what was seen: tanh(LLR / 2)."""
-        chances = softmax(-((seen - state.believed * self.levels[:, None]) ** 2), axis=0)
+        chances = softmax(-((seen - state.estimated_amplitude * self.levels[:, None]) ** 2), axis=0)
         means: Real = (chances.T @ (2 * self.labels - 1)).ravel()
         return means
 
     def _thresholds(self, state: LinkState) -> Real:
-        return state.believed * (self.levels[1:] + self.levels[:-1]) / 2
+        return state.estimated_amplitude * (self.levels[1:] + self.levels[:-1]) / 2
 
 
 MODULATIONS = {"bpsk": Modulation(1, 1), "qpsk": Modulation(2, 1), "16qam": Modulation(2, 2)}

@@ -20,7 +20,7 @@ class LinkState:
     """Its real part, which is the root of the SNR if the receiver knows the channel."""
     quadrature: float = 0.0
     """Its imaginary part, which only an error in that knowledge leaves."""
-    believed: float = math.inf
+    estimated_amplitude: float = math.inf
     """What the receiver takes it to be."""
 
     @classmethod

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from airfed.common.arrays import Complex, Real
-from airfed.common.estimation.antennas import LinearArray
+from airfed.common.radio.antennas import LinearArray
 from airfed.common.seeding import stream
 from airfed.common.units import from_db
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from airfed.common.arrays import Arrays, Complex, Index, Real, complex_normal
 from airfed.common.errors import BadInput
-from airfed.common.estimation.antennas import LinearArray
 from airfed.common.link import LinkState
+from airfed.common.radio.antennas import LinearArray
 from airfed.common.radio.channels import UplinkChannels
+from airfed.common.radio.csi import estimate_csi
 from airfed.common.radio.file import read_uplink
 from airfed.common.radio.geometry import RicianLink, cell_links, place_devices
-from airfed.common.radio.knowledge import sound
 from airfed.common.scenario.sections.radio import Radio
 from airfed.common.seeding import stream
 from airfed.common.units import from_db
@@ -69,12 +69,12 @@ class Medium:
 
     def estimate(self) -> UplinkChannels:
         """The channels as the base station knows them."""
-        return self._sounding.channels
+        return self._csi.channels
 
     @property
     def pilot_airtime_s(self) -> float:
         """Of each new estimate."""
-        return self._sounding.airtime_s
+        return self._csi.airtime_s
 
     def links(
         self, devices: Index, bands: Index, power_w: Real, reflection: Complex, beam: Complex
@@ -109,7 +109,7 @@ class Medium:
                 distort(direct) * self._passing, device_ris * self._passing, distort(ris_bs.mT).mT
             ),
         )
-        self._sounding = sound(self._true, self._radio, stream(self._seed, "csi", 0, block))
+        self._csi = estimate_csi(self._true, self._radio, stream(self._seed, "csi", 0, block))
 
 
 def _links(channels: UplinkChannels) -> list[Complex]:

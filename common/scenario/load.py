@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from airfed.common import plugins
 from airfed.common.errors import BadInput, suggestion
-from airfed.common.scenario.schema import Scenario, flatten
-from airfed.common.scenario.sections.radio_file import LINK_AXES
+from airfed.common.files.axis_names import LINK_AXES
+from airfed.common.scenario.schema import Scenario, dotted_keys
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 FORMAT = 1
@@ -77,7 +77,7 @@ def load_scenario(
     Plug-ins are looked for in the same places, and then on Python's path.
     """
     path = Path(source).expanduser()
-    stated = anchor(flatten(dict(overrides or {})), Path())
+    stated = anchor(dotted_keys(dict(overrides or {})), Path())
     if path.suffix.lower() in ARRAY_SUFFIXES:
         raise BadInput(f"{source} is no scenario. Name channels in data.file or radio.file.")
     if path.is_file():
@@ -123,7 +123,7 @@ def _line(text: str, error: Exception) -> str:
 
 def read_keys(path: Path) -> dict[str, Any]:
     """What a scenario file states, by dotted key."""
-    return flatten(read_toml(path))
+    return dotted_keys(read_toml(path))
 
 
 def anchor(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -180,18 +180,21 @@ def _settle(scenario: Scenario) -> Scenario:
     for file_key, defaults in SETTLED_BY_FILE.items():
         settled |= {} if keys[file_key] else defaults
     if scenario.radio.file:
-        from airfed.common.radio.file import read_uplink  # Loads NumPy, which is slow to start.
+        # These load NumPy, which is slow to start.
+        from airfed.common.files.array_file import ArrayFile
+        from airfed.common.files.uplink import read_links
 
-        settled["users"] = read_uplink(scenario.radio.file, scenario.radio)[0].devices
+        links = read_links(ArrayFile(scenario.radio.file), scenario.radio.layouts)
+        settled["users"] = len(links["direct"][0])
         if scenario.users not in {None, settled["users"]}:
             raise BadInput(
                 f"users is {scenario.users}, but {scenario.radio.file} holds "
                 f"{settled['users']} devices. Leave users out."
             )
     elif scenario.data.file and scenario.data.split == "user" and scenario.users is None:
-        from airfed.common.estimation.file import ChannelFile
+        from airfed.common.files.downlink import ChannelFile
 
-        settled["users"] = len(ChannelFile.read(scenario.data).owners)
+        settled["users"] = len(ChannelFile.read(scenario.data.layout).owners)
     scenario = validate_keys(keys | {name: settled[name] for name in settled if keys[name] is None})
     if strangers := set(scenario.radio.blocked) - set(range(scenario.user_count)):
         raise BadInput(

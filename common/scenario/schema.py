@@ -56,12 +56,12 @@ class Scenario(Section):
 
     def flat(self) -> dict[str, Any]:
         """Every key by its dotted name, with JSON values."""
-        return flatten(self.model_dump(mode="json"))
+        return dotted_keys(self.model_dump(mode="json"))
 
 
-def flatten(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def dotted_keys(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in table.items():
         nested = isinstance(value, dict)
-        flat |= flatten(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+        flat |= dotted_keys(value, f"{prefix}{name}.") if nested else {prefix + name: value}
     return flat

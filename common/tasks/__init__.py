@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from torch import nn
 
+from airfed.common.learning.weights import seeded_torch
 from airfed.common.registry import Registry
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Task
-from airfed.common.tasks.estimation import EstimationTask
-from airfed.common.tasks.fashion import FashionTask
-from airfed.common.weights import seeded_torch
+from airfed.common.tasks.classification.fashion import FashionTask
+from airfed.common.tasks.estimation.task import EstimationTask
 
 TASKS = Registry[Callable[[Scenario], Task]](
     "task", {"estimation": EstimationTask, "fashion": FashionTask}

@@ -7,7 +7,7 @@ import typer
 
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.plugins import is_plugin
-from airfed.lab.console import Json, Settings, out, print_json
+from airfed.lab.output.console import Json, Settings, out, print_json
 
 PAPER_DEVICES = 11
 USELESS_BER = 0.45
@@ -38,7 +38,7 @@ def allocate(
     from airfed.common.radio.file import read_uplink
     from airfed.common.radio.medium import Medium
     from airfed.common.scenario.load import parse_settings, validate_keys
-    from airfed.lab.tables import plan_table
+    from airfed.lab.output.tables import plan_table
 
     keys = parse_settings(settings or [])
     _refuse_keys_without_effect(keys, file)

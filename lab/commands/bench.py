@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from airfed import benchmarks
 from airfed.common.registry import Registry
-from airfed.lab import benchmarks
-from airfed.lab.console import Json, err, out, print_json
+from airfed.lab.output.console import Json, err, out, print_json
 
-NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+NAMES = sorted(benchmarks.TIMINGS)
 
 
 def bench(
@@ -22,12 +22,12 @@ def bench(
 
     Example: airfed bench allocation
     """
-    from airfed.lab.tables import rows_table
+    from airfed.lab.output.tables import rows_table
 
-    known = Registry("airfed bench", {name: name for name in NAMES})
+    known = Registry("airfed bench", benchmarks.TIMINGS)
     results = {}
-    for name in [known[name] for name in names or NAMES]:
-        module = pkgutil.resolve_name(f"{benchmarks.__name__}.{name}")
+    for name, source in {name: known[name] for name in names or NAMES}.items():
+        module = pkgutil.resolve_name(f"{benchmarks.__name__}.{source}")
         err.print(f"{name}: {module.__doc__}")
         results[name] = module.measure()
         if not as_json:

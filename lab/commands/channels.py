@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from airfed.lab.console import out
+from airfed.lab.output.console import out
 
 
 def channels(
@@ -21,7 +21,7 @@ def channels(
 
     Example: airfed channels cdl-c --out cdl-c.npz
     """
-    from airfed.lab.standard_channels import export
+    from airfed.lab.data.standard_channels import export
 
     export(model.lower(), target, (samples, subcarriers, rx, tx), seed)
     axes = "sample subcarrier rx tx" if subcarriers > 1 else "sample rx tx"

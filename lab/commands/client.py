@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from airfed.common.errors import BadInput, RunFailed
-from airfed.lab.console import err
+from airfed.lab.output.console import err
 
 
 def client(
@@ -35,25 +35,25 @@ def client(
 
     Example: airfed client user-3.kit --data channels.mat
     """
-    from airfed.client.site import Site
-    from airfed.lab.deployment.attending import attend
+    from airfed.client.deployment.device_config import DeviceConfig
+    from airfed.lab.deployment.client_runner import run_client
 
     if data:
-        from airfed.common.estimation.file import ChannelFile
+        from airfed.common.files.downlink import ChannelFile
         from airfed.common.scenario.load import validate_keys
 
         keys = {"data.file": data, "data.variable": variable, "data.axes": axes}
-        err.print(f"Own data: {ChannelFile.read(validate_keys(keys).data).reading}")
+        err.print(f"Own data: {ChannelFile.read(validate_keys(keys).data.layout).reading}")
     elif variable or axes:
         raise BadInput("--variable and --axes describe a file. Name it with --data.")
-    site = Site(
+    site = DeviceConfig(
         kit=kit.resolve(),
         files=files and files.resolve(),
         data=data and data.resolve(),
         variable=variable,
         axes=axes,
     )
-    farewell = attend(site, wait)
-    if farewell.status == "failed":
-        raise RunFailed(f"The run failed at the server: {farewell.reason}")
+    disconnect = run_client(site, wait)
+    if disconnect.status == "failed":
+        raise RunFailed(f"The run failed at the server: {disconnect.reason}")
     err.print("The run is complete.")

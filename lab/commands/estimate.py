@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from airfed.lab.console import Json, out, print_json
+from airfed.lab.output.console import Json, out, print_json
 
 
 def estimate(
@@ -37,7 +37,7 @@ def estimate(
 
     Example: airfed estimate pilots.npz --model runs/first --out channels.npz
     """
-    from airfed.lab.estimating import estimate_file
+    from airfed.lab.data.estimating import estimate_file
 
     done = estimate_file(
         file,

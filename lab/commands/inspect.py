@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from airfed.lab.console import Json, out, print_json
+from airfed.lab.output.console import Json, out, print_json
 
 
 def inspect(
@@ -16,8 +16,8 @@ def inspect(
 
     Example: airfed inspect channels.mat
     """
-    from airfed.lab.inspecting import command_for, inspect_file
-    from airfed.lab.tables import table
+    from airfed.lab.data.inspecting import command_for, inspect_file
+    from airfed.lab.output.tables import table
 
     found = inspect_file(file)
     if as_json:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from airfed.lab.console import out
+from airfed.lab.output.console import out
 
 
 def presets(

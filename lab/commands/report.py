@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from airfed.lab.console import out
+from airfed.lab.output.console import out
 
 
 def report(
@@ -24,8 +24,8 @@ def report(
 
     Example: airfed report runs/vote runs/average --out comparison.html
     """
-    from airfed.lab.reporting import export_tensorboard, write_report
-    from airfed.server.run_folder import RunFolder
+    from airfed.lab.output.reporting import export_tensorboard, write_report
+    from airfed.server.storage.run_folder import RunFolder
 
     if tensorboard:
         export_tensorboard(folders, tensorboard)

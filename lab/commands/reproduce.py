@@ -8,7 +8,7 @@ import typer
 
 from airfed.common.errors import RunFailed
 from airfed.lab.commands.sweep import Ray, Seeds, Workers
-from airfed.lab.console import Json, Settings, err, out, print_json
+from airfed.lab.output.console import Json, Settings, err, out, print_json
 
 
 def reproduce(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from airfed.lab.console import Json, Settings, err, out, print_json
+from airfed.lab.output.console import Json, Settings, err, out, print_json
 
 
 def run(
@@ -33,8 +33,8 @@ def run(
     Example: airfed run quick --set seed=1 --out runs/first
     """
     from airfed.common.scenario.load import parse_settings
+    from airfed.lab.output.tables import closing_tables
     from airfed.lab.running import outcome, run_for_user
-    from airfed.lab.tables import closing_tables
 
     overrides = parse_settings(settings or [])
     target = run_for_user(

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from airfed.lab.console import Json, Settings, err, out, print_json
+from airfed.lab.output.console import Json, Settings, err, out, print_json
 
 
 def server(
@@ -41,8 +41,8 @@ def server(
     Example: airfed server kits/server.kit quick
     """
     from airfed.common.scenario.load import load_scenario, parse_settings
-    from airfed.lab.deployment.serving import serve
-    from airfed.lab.tables import closing_tables
+    from airfed.lab.deployment.server_runner import serve
+    from airfed.lab.output.tables import closing_tables
 
     loaded = load_scenario(scenario, parse_settings(settings or []))
     try:

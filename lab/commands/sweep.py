@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from airfed.common.errors import RunFailed
-from airfed.lab.console import Json, Settings, err, out, print_json
+from airfed.lab.output.console import Json, Settings, err, out, print_json
 
 Seeds = Annotated[int | None, typer.Option(metavar="N", help="Repeat with the seeds 0 to N - 1.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time.", show_default="cores")]
@@ -39,10 +39,10 @@ def sweep(
     Example: airfed sweep quick --vary radio.power_dbm=0,10,20 --seeds 3
     """
     from airfed.common.scenario.load import parse_settings
+    from airfed.lab.output.tables import table
     from airfed.lab.sweeps.definition import load_definition, parse_axes
     from airfed.lab.sweeps.pools import choose_pool
     from airfed.lab.sweeps.study import default_folder, run_sweep
-    from airfed.lab.tables import table
 
     axes, keys = parse_axes(vary or []), parse_settings(settings or [])
     definition = load_definition(source, vary=axes, seeds=seeds, settings=keys, full=full)

@@ -15,10 +15,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from airfed.common.errors import BadInput, RunFailed
-from airfed.common.kit import write_secret
+from airfed.common.transport.kit import write_secret
 from airfed.common.user_cache import user_cache
-from airfed.lab.console import err
 from airfed.lab.deployment.credentials import SERVER_KIT, make_kits, user_kit
+from airfed.lab.output.console import err
 
 VOLUME, FILES, RUNS = Path("/kits"), Path("/files"), Path("/work/runs")
 KITS, USERS, RUNNING = VOLUME / "made", VOLUME / "users", VOLUME / "running"
@@ -58,15 +58,16 @@ def server() -> None:
 
 
 def client() -> None:
-    from airfed.client.site import Site
-    from airfed.lab.deployment.attending import attend
+    from airfed.client.deployment.device_config import DeviceConfig
+    from airfed.lab.deployment.client_runner import run_client
 
     with _as(KIT_KEEPER):
         kit, running = _free_kit(), os.open(RUNNING, os.O_RDONLY)
     _give_up_root(kit)
     if kit:
         # The run's result is the server's exit code. A client that failed with it would restart.
-        err.print(f"The run has {attend(Site(kit=OWN_KIT, files=FILES), WAIT_S).status}.")
+        ending = run_client(DeviceConfig(kit=OWN_KIT, files=FILES), WAIT_S)
+        err.print(f"The run has {ending.status}.")
     else:
         # It stays, because with --exit-code-from the first container to leave stops all.
         err.print("The scenario has no user for this container. AIRFED_USERS sets both numbers.")
@@ -94,7 +95,7 @@ def _free_kit() -> bytes | None:
     """That of the first user whom no running container plays."""
     for user in range(int(USERS.read_text())):
         with suppress(BlockingIOError):
-            _hold(VOLUME / f"seat-{user}", fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _hold(VOLUME / f"user-{user}.lock", fcntl.LOCK_EX | fcntl.LOCK_NB)
             return (KITS / user_kit(user)).read_bytes()
     return None
 

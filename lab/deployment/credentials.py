@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from airfed.common.errors import BadInput
-from airfed.common.kit import Kit
+from airfed.common.transport.kit import Kit
 
 SERVER_KIT = "server.kit"
 PORT = 9092

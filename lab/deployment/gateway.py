@@ -19,7 +19,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from airfed.common.kit import Kit
+from airfed.common.transport.kit import Kit
 
 ROUTES = {
     f"/v1/fleet/{name}".encode()

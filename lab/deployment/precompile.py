@@ -4,8 +4,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from airfed.common.tasks.fashion_data import SIDE
-from airfed.common.tasks.fashion_network import QuickCnn, paper_cnn
+from airfed.common.tasks.classification.fashion_data import SIDE
+from airfed.common.tasks.classification.fashion_network import NumpyCnn, paper_cnn
 from airfed.lab.api import run
 
 if __name__ == "__main__":
@@ -13,4 +13,4 @@ if __name__ == "__main__":
         run(
             "quick", {"rounds": 2, "evaluation.baselines": False}, out=folder, workers=1, quiet=True
         )
-    QuickCnn(*paper_cnn()).gradient(np.zeros((1, 1, SIDE, SIDE), np.float32), np.zeros(1, np.uint8))
+    NumpyCnn(*paper_cnn()).gradient(np.zeros((1, 1, SIDE, SIDE), np.float32), np.zeros(1, np.uint8))

@@ -8,8 +8,8 @@ from pathlib import Path
 from flwr.app import UserConfig
 
 from airfed.common.errors import BadInput
-from airfed.common.flower_private import register_nodes
-from airfed.common.kit import Kit, address, write_secret
+from airfed.common.protocol.flower_private import register_nodes
+from airfed.common.transport.kit import Kit, address, write_secret
 from airfed.lab.deployment.gateway import gateway
 from airfed.lab.engines.flower import (
     SERVER_APP,
@@ -18,8 +18,8 @@ from airfed.lab.engines.flower import (
     superlink,
     write_app,
 )
-from airfed.lab.engines.tether import tethered
-from airfed.server.stream.station import Station
+from airfed.lab.engines.supervisor import supervised
+from airfed.server.transport.deployment_config import DeploymentConfig
 
 
 def default_listen(host: str) -> str:
@@ -50,7 +50,7 @@ def claim_ports(kit: Kit, listen: str) -> socket.socket:
 
 
 def run_on_superlink(
-    station: Station,
+    deployment: DeploymentConfig,
     users: int,
     listener: socket.socket,
     run_config: UserConfig,
@@ -58,7 +58,7 @@ def run_on_superlink(
     server_app: str = SERVER_APP,
 ) -> None:
     """Returns when the run has ended, well or badly, or the SuperLink has."""
-    kit = Kit.read(station.kit, "server")
+    kit = Kit.read(deployment.kit, "server")
     with private_home() as home, log_file.open("ab") as log:
         authority, certificate, key = (
             write_secret(home / f"{name}.pem", getattr(kit, name).encode())
@@ -66,15 +66,18 @@ def run_on_superlink(
         )
         options = ["--enable-supernode-auth", f"--ssl-ca-certfile={authority}"]
         options += [f"--ssl-certfile={certificate}", f"--ssl-keyfile={key}"]
-        with superlink(home, options, {"root-certificates": str(authority)}, log) as (link, keeper):
+        with superlink(home, options, {"root-certificates": str(authority)}, log) as (
+            link,
+            supervisor,
+        ):
             nodes = register_nodes(link, kit.authority, kit.public_keys[:users])
-            handover = home / "station.json"
-            handover.write_text(station.model_copy(update={"nodes": nodes}).model_dump_json())
-            app = write_app(home / "app", {**run_config, "station": str(handover)}, server_app)
+            handover = home / "deployment.json"
+            handover.write_text(deployment.model_copy(update={"nodes": nodes}).model_dump_json())
+            app = write_app(home / "app", {**run_config, "deployment": str(handover)}, server_app)
             command = ["flwr", "run", str(app), "airfed", "--stream"]
             with (
                 gateway(kit, link, listener, certificate, key),
-                tethered(command, safe_environment(home), log) as run,
+                supervised(command, safe_environment(home), log) as run,
             ):
-                while run.poll() is None and keeper.poll() is None:
+                while run.poll() is None and supervisor.poll() is None:
                     time.sleep(0.1)

@@ -11,19 +11,19 @@ from pathlib import Path
 import httpx
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from airfed.client.site import Site
-from airfed.common.flower_private import deactivate_node, run_installed_client_app
-from airfed.common.kit import Kit, write_secret
+from airfed.client.deployment.device_config import DeviceConfig
+from airfed.common.protocol.flower_private import deactivate_node, run_installed_client_app
+from airfed.common.transport.kit import Kit, write_secret
 from airfed.lab.deployment.credentials import private_key
 from airfed.lab.engines.flower import free_port, private_home, safe_environment
-from airfed.lab.engines.tether import tethered
+from airfed.lab.engines.supervisor import supervised
 
 
 @contextmanager
 def supernode(
-    site: Site, node: int, client_app: str, log_file: Path
+    site: DeviceConfig, node: int, client_app: str, log_file: Path
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """The keeper of a new SuperNode. Raises httpx.TransportError if the Fleet port is shut."""
+    """The supervisor of a new SuperNode. Raises httpx.TransportError if the Fleet port is shut."""
     kit = Kit.read(site.kit, "client")
     key = private_key(kit, site.kit)
     # The SuperLink objects if the node is signed off already.
@@ -44,8 +44,8 @@ def supernode(
         ]
         environment = safe_environment(home)
         environment["PATH"] = str(_programs(home / "bin", client_app, environment["PATH"]))
-        with tethered(command, environment, log) as keeper:
-            yield keeper
+        with supervised(command, environment, log) as supervisor:
+            yield supervisor
 
 
 def _programs(folder: Path, client_app: str, path: str) -> Path:

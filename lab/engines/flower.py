@@ -18,7 +18,7 @@ from flwr.app import UserConfig
 from airfed.common.errors import RunFailed
 from airfed.common.user_cache import user_cache
 from airfed.common.version import VERSION
-from airfed.lab.engines.tether import tethered
+from airfed.lab.engines.supervisor import supervised
 
 QUIET = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -91,12 +91,12 @@ def private_home() -> Iterator[Path]:
 def superlink(
     home: Path, options: list[str], connection: dict[str, str | bool], log: IO[bytes]
 ) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """The loopback address and the keeper of a new SuperLink. `flwr` knows it as `airfed`."""
+    """The loopback address and the supervisor of a new SuperLink. `flwr` knows it as `airfed`."""
     port = free_port()
     connection = {"address": (address := f"127.0.0.1:{port}"), **connection}
     (home / "config.toml").write_text(tomli_w.dumps({"superlink": {"airfed": connection}}))
     command = ["flower-superlink", *options, "--host", "127.0.0.1", "--port", str(port)]
-    with tethered(command, safe_environment(home), log) as link:
+    with supervised(command, safe_environment(home), log) as link:
         deadline = time.monotonic() + START_S
         while not _listens(port):
             if link.poll() is not None or time.monotonic() > deadline:

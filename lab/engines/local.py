@@ -7,10 +7,10 @@ from multiprocessing.connection import Connection
 from flwr.app import Context, Message, RecordDict, UserConfig
 
 from airfed.common.errors import RunFailed
-from airfed.common.flower_private import SERVER_NODE, act_as_server
+from airfed.common.protocol.flower_private import SERVER_NODE, act_as_server
 from airfed.lab.engines.worker import FIRST_NODE, Nodes, pack, receive
 from airfed.server.app import app
-from airfed.server.direct_grid import DirectGrid
+from airfed.server.transport.direct_grid import DirectGrid
 
 AT_ONCE = 32
 """Messages to one worker. On the way each has its own copy of what all users are sent."""

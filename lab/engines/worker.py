@@ -11,7 +11,7 @@ import msgpack
 from flwr.app import Context, Message, RecordDict
 
 from airfed.client.app import app
-from airfed.common import wire
+from airfed.common.protocol import wire
 
 AWAKE_S = 0.01
 FIRST_NODE = 100

@@ -17,7 +17,7 @@ from airfed.lab.sweeps.points import points_of
 from airfed.lab.sweeps.pools import Pool
 from airfed.lab.sweeps.study import Study, run_points, save_figure
 from airfed.lab.sweeps.tables import as_csv
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 DEFINITIONS = Path(__file__).with_name("definitions")
 

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.scenario.load import anchor, parse_value, read_toml
-from airfed.common.scenario.schema import flatten
+from airfed.common.scenario.schema import dotted_keys
 from airfed.common.scenario.sections.keys import Section, Whole
 
 MAX_POINTS = 10_000
@@ -122,7 +122,7 @@ def _checked(table: Any, source: str | Path) -> dict[str, Any]:
             hint = suggestion(names[-1], known)
             cause = f"a sweep has no such entry; scenario keys go under [set]. {hint}"
         raise BadInput(f"{source}: {'.'.join(names)}: {cause}") from None
-    stated |= {part: flatten(stated.get(part, {})) for part in ("set", "vary")}
+    stated |= {part: dotted_keys(stated.get(part, {})) for part in ("set", "vary")}
     if both := stated["set"].keys() & stated["vary"].keys():
         raise BadInput(f"{source}: {min(both)} is both set and varied. Remove one.")
     for name, values in stated["vary"].items():
@@ -141,7 +141,7 @@ def _anchored(layer: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     def case(name: str, value: Any) -> Any:
         if isinstance(value, dict):
-            return keys(flatten(value)) | {key: value[key] for key in value.keys() & {"label"}}
+            return keys(dotted_keys(value)) | {key: value[key] for key in value.keys() & {"label"}}
         moved = keys({name: value})
         return value if moved[name] == value else {"label": value, **moved}
 

@@ -14,7 +14,7 @@ from airfed.common import plugins
 from airfed.common.errors import BadInput
 from airfed.common.scenario import Scenario, load_scenario
 from airfed.common.scenario.load import PATH_KEYS, plugins_of
-from airfed.common.scenario.schema import flatten
+from airfed.common.scenario.schema import dotted_keys
 from airfed.common.version import VERSION
 from airfed.lab.sweeps.definition import MAX_POINTS, Definition
 
@@ -70,7 +70,7 @@ def points_of(definition: Definition) -> list[Point]:
 def _cases(axis: str, values: list[Any]) -> Iterator[tuple[Label, dict[str, Any]]]:
     seen = set()
     for value in values:
-        keys = flatten(value) if isinstance(value, dict) else {axis: value}
+        keys = dotted_keys(value) if isinstance(value, dict) else {axis: value}
         if isinstance(value, dict) and "label" not in keys:
             raise BadInput(f'Each table of vary.{axis} needs a name, as in label = "No RIS".')
         label = keys.pop("label", value)

@@ -20,7 +20,7 @@ from airfed.common.version import VERSION
 from airfed.lab.engines.processes import usable_cores, worker_process
 from airfed.lab.running import is_interactive
 from airfed.lab.sweeps.worker import Ending, run_point
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 Jobs: TypeAlias = Mapping[Path, Scenario]
 Endings: TypeAlias = Generator[tuple[Path, Ending]]

@@ -17,7 +17,7 @@ from airfed.lab.sweeps.points import Point, points_of
 from airfed.lab.sweeps.pools import Pool
 from airfed.lab.sweeps.tables import Row, Tables, as_csv, rows_of
 from airfed.lab.sweeps.worker import Ending
-from airfed.server.run_folder import RUNS, RunFolder
+from airfed.server.storage.run_folder import RUNS, RunFolder
 
 if TYPE_CHECKING:
     from airfed.lab.sweeps.drawing import ShownFigure

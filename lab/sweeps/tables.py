@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from airfed.common.scenario.schema import flatten
+from airfed.common.scenario.schema import dotted_keys
 from airfed.lab.sweeps.points import Point
 from airfed.lab.sweeps.worker import Ending
 from airfed.server.report.record import RunRecord
@@ -25,7 +25,7 @@ def rows_of(point: Point, ending: Ending, record: RunRecord | None) -> Iterator[
     summary = record.summary if record and status == "completed" else {}
     results = {
         name: value
-        for name, value in flatten(summary).items()
+        for name, value in dotted_keys(summary).items()
         if name not in NO_RESULTS and isinstance(value, int | float | str)
     }
     if summary:

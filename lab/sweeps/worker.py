@@ -14,7 +14,7 @@ from typing import NoReturn
 from airfed.common.errors import BadInput, Diverged, RunFailed
 from airfed.common.scenario import Scenario
 from airfed.lab.running import check, execute
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 Ending = tuple[str, str]
 """A run's status, and its error if it has one."""

@@ -14,12 +14,12 @@ from airfed.common.scenario.load import validate_keys
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.seeding import stream
 from airfed.common.units import from_db, watts
-from airfed.server.allocation.aircomp import solve_aircomp_sca
-from airfed.server.allocation.baselines import solve_no_ris, solve_ofdma, solve_random_ris
-from airfed.server.allocation.fast import solve_fast, solve_thorough
+from airfed.server.allocation.fast.solver import solve_fast, solve_thorough
 from airfed.server.allocation.feasible import checked
 from airfed.server.allocation.plan import Plan
 from airfed.server.allocation.problem import Problem, Solver
+from airfed.server.allocation.reference.aircomp import solve_aircomp_sca
+from airfed.server.allocation.reference.baselines import solve_no_ris, solve_ofdma, solve_random_ris
 
 __all__ = ["OVER_THE_AIR", "SOLVERS", "Plan", "allocate", "solver_named"]
 

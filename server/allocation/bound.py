@@ -6,8 +6,8 @@ For any d > 0 and unit-modulus v, |C v|^2 <= sum(d) lambda_max(C diag(1/d) C^H).
 import numpy as np
 
 from airfed.common.arrays import Complex, Real
-from airfed.server.allocation.power import select
 from airfed.server.allocation.problem import Problem, objective
+from airfed.server.allocation.steps.power import select
 
 REFINED_ENTRIES = 4_000_000
 """The tight ceiling goes to each device's best pairs, as many as have this many entries in all."""

@@ -15,9 +15,9 @@ from airfed.common.arrays import Arrays, Complex, Index, Real, power
 from airfed.common.errors import BadInput
 from airfed.common.radio import UplinkChannels
 from airfed.common.scenario.sections.allocation import Allocation
-from airfed.server.allocation.best_case import alone
-from airfed.server.allocation.placing import Cell
-from airfed.server.allocation.power import AUDIBLE
+from airfed.server.allocation.steps.band_assignment import Cell
+from airfed.server.allocation.steps.best_case import single_user_gains
+from airfed.server.allocation.steps.power import AUDIBLE
 
 NO_BEAM: Complex = np.empty(0, complex)
 
@@ -116,7 +116,7 @@ class Problem:
     @property
     def best_case(self) -> Real:
         """(device, band) SNRs that each pair reaches with all the power and the RIS to itself."""
-        return self._alone[0]
+        return self._single_user[0]
 
     @cached_property
     def peaks(self) -> Real:
@@ -130,7 +130,7 @@ class Problem:
             *self.links,
             amplitude,
             self.peaks,
-            self._alone[1],
+            self._single_user[1],
             self.priority,
             self.caps,
             self.spread,
@@ -144,8 +144,8 @@ class Problem:
         return channels.direct, channels.device_ris, ris_bs
 
     @cached_property
-    def _alone(self) -> tuple[Real, Complex]:
-        gains, beams = alone(*self.links)
+    def _single_user(self) -> tuple[Real, Complex]:
+        gains, beams = single_user_gains(*self.links)
         return self.snr * gains, beams
 
 

@@ -11,24 +11,24 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDic
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from airfed.common import messages
-from airfed.common.array_records import flatten, unflatten
 from airfed.common.arrays import Arrays, Mask, Real
 from airfed.common.errors import Diverged, RunFailed
 from airfed.common.link import Link, LinkState, Signal
-from airfed.common.messages import Broadcast, Order, Report, put, read
+from airfed.common.protocol import messages
+from airfed.common.protocol.messages import Broadcast, Report, UplinkGrant, put, read
+from airfed.common.protocol.records import flatten, unflatten
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import add_sums
 from airfed.server.allocation.theorems import scaling_factors
-from airfed.server.checkpoint import nest, part_of
-from airfed.server.federation import Federation
-from airfed.server.ledger import Ledger
+from airfed.server.federation.costs import CommunicationCosts
+from airfed.server.federation.federation import Federation
+from airfed.server.federation.replicas import Replicas, read_like
+from airfed.server.federation.replies import check_plausible, read_signal
 from airfed.server.policies import POLICIES, View
-from airfed.server.replicas import Replicas, read_like
-from airfed.server.replies import check_plausible, read_signal
 from airfed.server.scheduler import RadioScheduler, Schedule, Scheduler
+from airfed.server.storage.checkpoint import nest, part_of
 
 ROUND_METRICS = ("senders", "mean_ber", "factor_a", "factor_a_tight", "factor_b")
 
@@ -42,7 +42,7 @@ class WirelessStrategy(Strategy):
 
     def __init__(self, scenario: Scenario, *, identically_distributed: bool = True) -> None:
         self.scenario, self.link = scenario, Link.from_settings(scenario.uplink)
-        self.ledger = Ledger(scenario, self.link)
+        self.ledger = CommunicationCosts(scenario, self.link)
         self.federation = Federation(scenario, self.ledger)
         name, suited = (
             scenario.scheduler,
@@ -61,7 +61,7 @@ class WirelessStrategy(Strategy):
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Real | Broadcast:
         """The next weights, or the vote that leads to them, from the gradients by user."""
 
-    def say(self, reliability: Real) -> Real:
+    def aggregation_weights(self, reliability: Real) -> Real:
         """The weight that `step` gives to links of these reliabilities."""
         return np.ones_like(reliability)
 
@@ -81,7 +81,9 @@ class WirelessStrategy(Strategy):
         channel = self.link.channel
         if channel.superposes or not channel.needs_radio:
             return 1.0
-        return 1 - 2 * channel.modulation.ber(LinkState.known(self.schedule.links[user].believed))
+        return 1 - 2 * channel.modulation.ber(
+            LinkState.known(self.schedule.links[user].estimated_amplitude)
+        )
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -98,7 +100,7 @@ class WirelessStrategy(Strategy):
         for user, content in contents.items():
             link = self.schedule.links.get(user)
             fields = list(vars(link).values()) if link else None
-            put(content, Order(server_round, fields, self._mask is not None))
+            put(content, UplinkGrant(server_round, fields, self._mask is not None))
         return roster.address(contents, messages.TRAIN)
 
     def aggregate_train(
@@ -174,7 +176,7 @@ class WirelessStrategy(Strategy):
         for name, owner in self._owners().items():
             owner.restore(part_of(state, name))
 
-    def _owners(self) -> dict[str, "Replicas | Scheduler | Ledger | WirelessStrategy"]:
+    def _owners(self) -> dict[str, "Replicas | Scheduler | CommunicationCosts | WirelessStrategy"]:
         replicas = self.federation.replicas
         return {
             "replicas": replicas,
@@ -189,7 +191,7 @@ class WirelessStrategy(Strategy):
         if self.scheduler.policy.needs_reports:
             contents = federation.downlink(self._arrays)
             for content in contents.values():
-                put(content, Order(round_))
+                put(content, UplinkGrant(round_))
             asked = federation.roster.address(contents, messages.REPORT)
             replies = grid.send_and_receive(asked, timeout=self.scenario.faults.round_s)
             reports = federation.collect(round_, replies, lambda _, content: read(Report, content))
@@ -203,8 +205,13 @@ class WirelessStrategy(Strategy):
     def _record(self, signals: Mapping[int, Signal], size: int) -> MetricRecord:
         """Tell the policy and the ledger what arrived."""
         reliability = np.array([self.reliability(user) for user in signals])
-        influence, say = np.zeros(self.scenario.user_count), self.say(reliability)
-        influence[list(signals)] = say * reliability / (np.linalg.norm(say) or 1)
+        influence, aggregation_weights = (
+            np.zeros(self.scenario.user_count),
+            self.aggregation_weights(reliability),
+        )
+        influence[list(signals)] = (
+            aggregation_weights * reliability / (np.linalg.norm(aggregation_weights) or 1)
+        )
         self.scheduler.policy.record(influence, self.schedule.view)
         metrics = MetricRecord({"senders": len(signals)})
         if rates := self.ledger.count_round(self.schedule, signals, size):

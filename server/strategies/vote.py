@@ -7,7 +7,7 @@ import numpy as np
 from airfed.common.arrays import Real
 from airfed.common.errors import BadInput
 from airfed.common.link.encoders import pack_signs
-from airfed.common.messages import Broadcast
+from airfed.common.protocol.messages import Broadcast
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.server.strategies.base import WirelessStrategy
@@ -31,8 +31,12 @@ class MajorityVote(WirelessStrategy):
         # Over the air, the votes are added before the base station can weigh them.
         self._kind = "majority" if self.link.channel.superposes else scenario.uplink.vote
 
-    def say(self, reliability: Real) -> Real:
-        return super().say(reliability) if self._kind == "majority" else self._evidence(reliability)
+    def aggregation_weights(self, reliability: Real) -> Real:
+        return (
+            super().aggregation_weights(reliability)
+            if self._kind == "majority"
+            else self._evidence(reliability)
+        )
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Broadcast:
         vote = pack_signs(self.tally(gradients), stream(self.scenario.seed, "ties", 0, round_))

@@ -65,7 +65,7 @@ def test_an_install_that_cannot_be_written_compiles_once_and_keeps_its_bits(tmp_
     # A file in the folder's place stops even the superuser.
     (tmp_path / "airfed/server/allocation/__pycache__").touch()
     variables = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
-    script = f"{ALLOCATE}; from airfed.server.allocation.search import improve; "
+    script = f"{ALLOCATE}; from airfed.server.allocation.fast.search import improve; "
     script += "print(len(improve.stats.cache_hits))"
     fresh, cached = (run(script, **variables, NUMBA_CACHE_DIR="") for _ in range(2))
     assert (fresh[-2], cached[-2]) == ("0", "1")

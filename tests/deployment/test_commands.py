@@ -12,11 +12,11 @@ import tomli_w
 from cryptography.hazmat.primitives.asymmetric import ec
 from deployed import ENDLESS_S, Files, await_senders, last_row, only_run, until
 
-from airfed.common import flower_private
-from airfed.common.kit import Kit
+from airfed.common.protocol import flower_private
+from airfed.common.transport.kit import Kit
 from airfed.lab.deployment.credentials import make_kits
 from airfed.lab.engines.flower import free_port, safe_environment, write_app
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 from helpers import TINY, settings, train
 
 

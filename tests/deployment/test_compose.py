@@ -7,7 +7,7 @@ import docker
 import pytest
 from deployed import ENDLESS_S, Files, await_senders, last_row, only_run, until
 
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 from helpers import ROOT
 
 pytestmark = pytest.mark.slow

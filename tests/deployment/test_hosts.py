@@ -9,7 +9,7 @@ import pytest
 from deployed import ENDLESS_S, Files, await_senders, only_run, until
 
 from airfed.lab.deployment.credentials import make_kits
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 
 SERVER = "10.77.0.1"
 

@@ -5,14 +5,14 @@ import sys
 import pytest
 from cryptography import x509
 
-from airfed.client.site import Site
+from airfed.client.deployment.device_config import DeviceConfig
 from airfed.common.errors import BadInput
-from airfed.common.kit import Kit
 from airfed.common.scenario import load_scenario
-from airfed.lab.deployment.attending import check_clock
-from airfed.lab.deployment.serving import EVENTS, unfinished
+from airfed.common.transport.kit import Kit
+from airfed.lab.deployment.client_runner import check_clock
+from airfed.lab.deployment.server_runner import EVENTS, unfinished
 from airfed.lab.deployment.superlink import default_listen
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 from helpers import airfed
 
 
@@ -97,7 +97,7 @@ def adapt(tmp_path, monkeypatch):
     (files := tmp_path / "files").mkdir()
     for path in (files / "own.py", files / "json.py", files / "a.npz", tmp_path / "private.npz"):
         path.touch()
-    site = Site(kit=tmp_path / "kit", files=files)
+    site = DeviceConfig(kit=tmp_path / "kit", files=files)
     return lambda key, value: site.adapt(load_scenario("quick").flat() | {key: value})[key]
 
 

@@ -9,19 +9,19 @@ from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDic
 from hypothesis import given
 from hypothesis import strategies as st
 
-from airfed.common import messages, wire
-from airfed.common.array_records import to_record
-from airfed.common.flower_private import act_as_server
 from airfed.common.link import Link, LinkState
-from airfed.common.messages import Update, records
+from airfed.common.protocol import messages, wire
+from airfed.common.protocol.flower_private import act_as_server
+from airfed.common.protocol.messages import Update, records
+from airfed.common.protocol.records import to_record
 from airfed.common.scenario import load_scenario
-from airfed.server.replies import (
+from airfed.server.federation.replies import (
     check_plausible,
     read_description,
     read_signal,
     read_statistics,
     read_sums,
-    sift,
+    validate_replies,
 )
 from helpers import gaussian
 
@@ -147,18 +147,18 @@ def reply(kind, answer):
 def test_a_reply_that_cannot_be_added_to_the_majoritys_is_dropped():
     shares = [RecordDict({messages.POOLED: to_record({"a": np.ones(size)})}) for size in (1, 2, 2)]
     replies = {user: reply(messages.PRIOR, share) for user, share in enumerate(shares)}
-    assert list(sift(replies, lambda _, content: read_statistics(content))[1]) == [0]
+    assert list(validate_replies(replies, lambda _, content: read_statistics(content))[1]) == [0]
 
     scores = [{"count": 1, "loss": 1}, {"count": 1}, {"count": 1, "loss": 1}]
     replies = {
         user: reply(messages.VALIDATE, RecordDict({messages.SUMS: MetricRecord(sums)}))
         for user, sums in enumerate(scores)
     }
-    assert list(sift(replies, lambda _, content: read_sums(content))[1]) == [1]
+    assert list(validate_replies(replies, lambda _, content: read_sums(content))[1]) == [1]
 
 
 def test_a_devices_words_cannot_drive_the_terminal():
-    _, faults = sift({0: reply("train", Error(2, "\x1b[2Ja\nb" + 9999 * "c"))}, None)
+    _, faults = validate_replies({0: reply("train", Error(2, "\x1b[2Ja\nb" + 9999 * "c"))}, None)
     assert faults[0].reason.isprintable()
     assert len(faults[0].reason) == 500
 

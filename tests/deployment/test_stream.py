@@ -15,24 +15,25 @@ from deployed import until
 from flwr.app import Message, RecordDict
 
 from airfed.client.app import app
-from airfed.client.site import Site
-from airfed.client.stream import answer_stream
-from airfed.common import messages, stream, wire
+from airfed.client.deployment.device_config import DeviceConfig
+from airfed.client.deployment.stream import answer_stream
 from airfed.common.errors import BadInput, RunFailed
-from airfed.common.flower_private import act_as_server
-from airfed.common.kit import Kit
-from airfed.common.messages import Update, read, records
+from airfed.common.learning.threads import one_thread
+from airfed.common.protocol import messages, wire
+from airfed.common.protocol.flower_private import act_as_server
+from airfed.common.protocol.messages import Update, read, records
 from airfed.common.scenario import load_scenario
-from airfed.common.stream import Invitation
-from airfed.common.threads import one_thread
+from airfed.common.transport import service
+from airfed.common.transport.kit import Kit
+from airfed.common.transport.service import Invitation
 from airfed.common.version import VERSION
-from airfed.lab.deployment import attending
+from airfed.lab.deployment import client_runner
 from airfed.lab.deployment.credentials import make_kits
 from airfed.lab.engines.flower import free_port
-from airfed.server.roster import Roster
-from airfed.server.run_folder import RunFolder
-from airfed.server.stream import grids, lobby
-from airfed.server.training import Training
+from airfed.server.federation.members import Members
+from airfed.server.storage.run_folder import RunFolder
+from airfed.server.training import TrainingLoop
+from airfed.server.transport import grids, sessions
 from helpers import TINY, train
 
 NODES = [100, 101, 102]
@@ -40,45 +41,51 @@ SMALL = TINY | {"users": 3, "uplink.channel": "ideal", "faults.join_s": 20}
 
 
 class Bench:
-    """A lobby with its Grid. The test hands out the tokens that a SuperLink would carry."""
+    """The server with its Grid. The test hands out the tokens that a SuperLink would carry."""
 
     def __init__(self, folder, stack):
         self.folder, self.stack = folder, stack
         make_kits(folder, "127.0.0.1", 4, free_port() - 1)
-        self.lobby = lobby.Lobby(Kit.read(folder / "server.kit", "server"), "127.0.0.1", NODES)
-        stack.callback(self.lobby.close, None)
-        self.grid = grids.StreamGrid(SimpleNamespace(run=SimpleNamespace(run_id=1)), self.lobby)
+        self.session_server = sessions.SessionServer(
+            Kit.read(folder / "server.kit", "server"), "127.0.0.1", NODES
+        )
+        stack.callback(self.session_server.close, None)
+        self.grid = grids.StreamGrid(
+            SimpleNamespace(run=SimpleNamespace(run_id=1)), self.session_server
+        )
         self.calls, self.turn = {}, threading.Lock()
 
     def kit(self, user):
         return Kit.read(self.folder / f"user-{user}.kit", "client")
 
     def channel(self, user):
-        return self.stack.enter_context(stream.open_channel(self.kit(user)))
+        return self.stack.enter_context(service.open_channel(self.kit(user)))
 
-    def attend(self, user, version=VERSION):
-        call = self.channel(user).unary_stream(stream.method(stream.ATTEND))(version.encode())
+    def run_client(self, user, version=VERSION):
+        call = self.channel(user).unary_stream(service.method(service.CONNECT))(version.encode())
         next(call)
         self.calls[user] = call
-        return self.lobby.seats()[NODES[user]]
+        return self.session_server.sessions()[NODES[user]]
 
     def exchange(self, channel, token):
         replies = queue.SimpleQueue()
         self.stack.callback(replies.put, None)
-        call = channel.stream_stream(stream.method(stream.EXCHANGE))
-        return call(iter(replies.get, None), metadata=[(stream.TOKEN, token)], timeout=20), replies
+        call = channel.stream_stream(service.method(service.EXCHANGE))
+        return call(iter(replies.get, None), metadata=[(service.TOKEN, token)], timeout=20), replies
 
     def connect(self, user):
-        seat = self.attend(user)
-        ends = self.exchange(self.channel(user), seat.token)
-        until(lambda: seat.streaming)
+        session = self.run_client(user)
+        ends = self.exchange(self.channel(user), session.token)
+        until(lambda: session.streaming)
         return ends
 
     def play(self, user, tamper=lambda message, reply: reply, claims=None, **site):
         """The real ClientApp, in a thread."""
-        seat = self.attend(user)
+        session = self.run_client(user)
         site_file = self.folder / f"site-{time.monotonic_ns()}.json"
-        site_file.write_text(Site(kit=self.folder / f"user-{user}.kit", **site).model_dump_json())
+        site_file.write_text(
+            DeviceConfig(kit=self.folder / f"user-{user}.kit", **site).model_dump_json()
+        )
         config = {"partition-id": user if claims is None else claims, "site": str(site_file)}
         context = SimpleNamespace(run_id=id(self), node_config=config, state=RecordDict())
 
@@ -87,26 +94,26 @@ class Bench:
             with self.turn:
                 return tamper(message, app(message, context))
 
-        invitation = Message(records(Invitation(seat.token)), seat.node, stream.INVITE)
+        invitation = Message(records(Invitation(session.token)), session.node, service.INVITE)
         threading.Thread(
             target=answer_stream, args=(answer, invitation, context), daemon=True
         ).start()
-        until(lambda: seat.streaming)
+        until(lambda: session.streaming)
 
     def train(self, overrides):
         scenario, folder = load_scenario("quick", overrides), RunFolder(self.folder / "run")
         with folder.claim(scenario, resume=False), one_thread():
-            Training(scenario).run(self.grid, folder)
+            TrainingLoop(scenario).run(self.grid, folder)
         return folder.summary()
 
-    def farewell(self, user):
+    def disconnect(self, user):
         return json.loads(next(self.calls[user]))
 
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     monkeypatch.setattr(grids, "SETTLE_S", 0)
-    monkeypatch.setattr(lobby, "CLOSING_S", 0.01)
+    monkeypatch.setattr(sessions, "CLOSING_S", 0.01)
     act_as_server(1)
     with ExitStack() as stack:
         yield Bench(tmp_path, stack)
@@ -129,7 +136,7 @@ def echo(frame):
 
 
 def test_a_token_works_once_and_only_with_its_users_key(bench):
-    token, _ = bench.attend(0).token, bench.attend(1)
+    token, _ = bench.run_client(0).token, bench.run_client(1)
     for user, offered in ((0, "0" * 64), (0, ""), (1, token), (2, token)):
         call, _ = bench.exchange(bench.channel(user), offered)
         assert refusal(call) == grpc.StatusCode.UNAUTHENTICATED
@@ -140,14 +147,14 @@ def test_a_token_works_once_and_only_with_its_users_key(bench):
 
 
 def test_the_right_token_is_of_no_use_without_a_known_key_and_tls(bench, tmp_path):
-    token, kit = bench.attend(0).token, bench.kit(0)
+    token, kit = bench.run_client(0).token, bench.kit(0)
     make_kits(tmp_path / "other", "127.0.0.1", 1, kit.port)
     stranger = Kit.read(tmp_path / "other/user-0.kit", "client")
     keyless = grpc.ssl_channel_credentials(kit.authority.encode())
     for channel in (
-        stream.open_channel(stranger.model_copy(update={"authority": kit.authority})),
-        grpc.secure_channel(kit.stream_address, keyless, stream.OPTIONS),
-        grpc.insecure_channel(kit.stream_address, stream.OPTIONS),
+        service.open_channel(stranger.model_copy(update={"authority": kit.authority})),
+        grpc.secure_channel(kit.stream_address, keyless, service.OPTIONS),
+        grpc.insecure_channel(kit.stream_address, service.OPTIONS),
     ):
         with channel:
             assert refusal(bench.exchange(channel, token)[0]) == grpc.StatusCode.UNAVAILABLE
@@ -183,18 +190,18 @@ def test_a_round_does_not_wait_for_a_user_who_has_gone(bench):
     next(call)
     call.cancel()
     assert asking.result(20) == []
-    assert bench.farewell(0)["status"] == "retry"
+    assert bench.disconnect(0)["status"] == "retry"
 
 
-def test_an_oversized_reply_costs_its_sender_the_seat(monkeypatch, request):
-    small = [("grpc.max_receive_message_length", 1000), *stream.OPTIONS[1:]]
-    monkeypatch.setattr(stream, "OPTIONS", small)
+def test_an_oversized_reply_costs_its_sender_the_session(monkeypatch, request):
+    small = [("grpc.max_receive_message_length", 1000), *service.OPTIONS[1:]]
+    monkeypatch.setattr(service, "OPTIONS", small)
     bench = request.getfixturevalue("bench")
     (call, replies), asking = bench.connect(0), ask(bench, [0], timeout=None)
     next(call)
     replies.put(bytes(2000))
     assert asking.result(20) == []
-    assert not bench.lobby.seats()
+    assert not bench.session_server.sessions()
 
 
 def test_a_run_on_the_stream_has_the_local_engines_model(bench, tmp_path):
@@ -225,22 +232,24 @@ def test_a_user_is_who_its_key_says(bench):
     bench.play(0), bench.play(1), bench.play(2, claims=1)
     summary = bench.train(SMALL | {"faults.join_s": 1})
     assert summary["participation"] == [1, 1, 0]
-    assert "has the key of user 2" in bench.farewell(2)["reason"]
+    assert "has the key of user 2" in bench.disconnect(2)["reason"]
 
 
 def test_a_server_without_a_quorum_names_its_address(bench):
-    with pytest.raises(RunFailed, match=rf"\[0, 1, 2\] did not join.*{bench.lobby.address}"):
+    with pytest.raises(
+        RunFailed, match=rf"\[0, 1, 2\] did not join.*{bench.session_server.address}"
+    ):
         bench.train(SMALL | {"faults.join_s": 0.01})
 
 
 def test_a_user_who_leaves_before_the_first_round_binds_nobody_to_its_size(bench, data_dir):
     scenario = load_scenario("quick", SMALL | {"faults.join_s": 30})
-    roster = Roster(scenario)
+    roster = Members(scenario)
     bench.play(0, data=data_dir / "factory-60ghz/downlink-16x64.mat")
     (waiting := threading.Thread(target=roster.wait_for_all, args=[bench.grid])).start()
     until(lambda: roster.members)
     bench.calls[0].cancel()
-    until(lambda: not roster.members and not bench.lobby.seats())
+    until(lambda: not roster.members and not bench.session_server.sessions())
     bench.play(0), bench.play(1), bench.play(2)
     waiting.join()
     assert [one.shape for one in roster.descriptions.values()] == [[2, 16]] * 3
@@ -265,7 +274,7 @@ def test_a_device_with_its_own_file_sends_no_covariance(bench, data_dir):
 def give_up(kit, tmp_path, wait_s=0):
     kit.write(path := tmp_path / f"{time.monotonic_ns()}.kit")
     with pytest.raises((BadInput, RunFailed)) as caught:
-        attending.attend(Site(kit=path), wait_s)
+        client_runner.run_client(DeviceConfig(kit=path), wait_s)
     assert kit.stream_address in str(caught.value)
     return str(caught.value)
 
@@ -280,7 +289,7 @@ def test_a_client_names_the_address_and_the_cause(bench, tmp_path, monkeypatch):
         idle.bind(("127.0.0.1", 0))
         elsewhere = kit.model_copy(update={"port": idle.getsockname()[1] - 1})
         assert "nothing listens" in give_up(elsewhere, tmp_path)
-    bench.attend(0)
+    bench.run_client(0)
     assert "another client is connected as user 0" in give_up(kit, tmp_path)
-    monkeypatch.setattr(attending, "VERSION", "0.0.1")
+    monkeypatch.setattr(client_runner, "VERSION", "0.0.1")
     assert "runs airfed 0.0.1" in give_up(bench.kit(1), tmp_path)

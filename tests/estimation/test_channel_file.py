@@ -4,7 +4,7 @@ import torch
 from scipy.io import savemat
 
 from airfed.common.errors import BadInput
-from airfed.common.estimation.file import ChannelFile
+from airfed.common.files.downlink import ChannelFile
 from airfed.common.scenario import load_scenario
 from airfed.common.scenario.sections.estimation import Data
 from airfed.common.tasks import build_task
@@ -20,7 +20,7 @@ def load(file, **data):
 
 
 def read(file, **data):
-    return ChannelFile.read(Data(file=file, **data))
+    return ChannelFile.read(Data(file=file, **data).layout)
 
 
 def test_any_declared_axis_order_gives_the_same_users(tmp_path):
@@ -67,7 +67,7 @@ def test_users_follow_the_user_axis_without_those_who_are_all_zero(tmp_path):
     np.savez(tmp_path / "a.npz", H=channels)
     keys = {"data.file": tmp_path / "a.npz", "data.axes": "user sample rx tx", "data.split": "user"}
     scenario = load_scenario("quick", keys)
-    file = ChannelFile.read(scenario.data)
+    file = ChannelFile.read(scenario.data.layout)
     assert scenario.users == 3
     assert "1 all-zero users left out; 1 all-zero samples left out" in file.reading
     last = file.shares("user", 3, np.random.default_rng(0))[2]

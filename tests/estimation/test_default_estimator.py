@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.covariance import Covariance, prior_sums
-from airfed.common.estimation.generator import GeometricChannels, sector_of
-from airfed.common.estimation.lmmse import unit_energy
+from airfed.common.estimation.classical.lmmse import unit_energy
+from airfed.common.estimation.classical.nomp import nomp
+from airfed.common.estimation.data.generator import GeometricChannels, sector_of
+from airfed.common.estimation.learned.covariance import Covariance, prior_sums
+from airfed.common.estimation.learned.path_network import PathNetwork
 from airfed.common.estimation.model import Design
-from airfed.common.estimation.network import PathNetwork
-from airfed.common.estimation.noise import is_telling
-from airfed.common.estimation.nomp import nomp
+from airfed.common.estimation.noise import noise_is_identifiable
 from airfed.common.estimation.pilots import PLAIN, error_ratios
+from airfed.common.radio.antennas import LinearArray
 from airfed.common.scenario import load_scenario
 from airfed.common.tasks import build_task
 from helpers import airfed, gaussian, nmse_db, train
@@ -139,11 +139,11 @@ def test_a_small_array_beats_least_squares_with_no_noise_variance(rx, paths):
     rng = np.random.default_rng(0)
     channels = small_channels(rng, rx, paths, LinearArray.ideal(16))
     pilots, model = PLAIN.observe(channels, 100, rng)[0], PathNetwork(Design(rx, 16))
-    assert is_telling(pilots, model.noise_var(pilots))
+    assert noise_is_identifiable(pilots, model.noise_var(pilots))
     assert nmse_db(model.estimate(pilots), channels) < -23
 
 
 def test_a_small_array_with_many_paths_does_not_tell_its_noise():
     rng = np.random.default_rng(0)
     pilots = PLAIN.observe(small_channels(rng, 1, 20, LinearArray.ideal(16)), 1000, rng)[0]
-    assert not is_telling(pilots, PathNetwork(Design(1, 16)).noise_var(pilots))
+    assert not noise_is_identifiable(pilots, PathNetwork(Design(1, 16)).noise_var(pilots))

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import torch
 
-from airfed.common.estimation.antennas import LinearArray
-from airfed.common.estimation.generator import GeometricChannels, raised_cosine, sector_of
-from airfed.common.estimation.lmmse import MixtureLmmse
+from airfed.common.estimation.classical.lmmse import MixtureLmmse
+from airfed.common.estimation.classical.nomp import nomp
+from airfed.common.estimation.data.generator import GeometricChannels, raised_cosine, sector_of
+from airfed.common.estimation.learned.path_network import PathNetwork
 from airfed.common.estimation.model import Design
-from airfed.common.estimation.network import PathNetwork
 from airfed.common.estimation.noise import estimate_noise_var
-from airfed.common.estimation.nomp import nomp
 from airfed.common.estimation.pilots import PLAIN
-from airfed.common.weights import get_weights, set_weights
+from airfed.common.learning.weights import get_weights, set_weights
+from airfed.common.radio.antennas import LinearArray
 from helpers import gaussian, nmse_db
 
 observe = PLAIN.observe

@@ -4,9 +4,9 @@ import torch
 
 from airfed.common.errors import BadInput
 from airfed.common.estimation import overhead
+from airfed.common.estimation.learned.paper_networks import ChannelNet, SfCnn
 from airfed.common.estimation.model import Batch, Design
-from airfed.common.estimation.paper_networks import ChannelNet, SfCnn
-from airfed.common.weights import gradient_of
+from airfed.common.learning.weights import gradient_of
 from helpers import airfed, gaussian, train
 
 SMALL = {"data.rx": 2, "data.tx": 4, "users": 2, "model.filters": 16, "model.units": 64}

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from airfed.common.errors import BadInput
-from airfed.common.estimation.adce import adce
-from airfed.common.estimation.antennas import IrregularArray, LinearArray
-from airfed.common.estimation.bound import cramer_rao, least_error
-from airfed.common.estimation.lmmse import KroneckerLmmse, covariance_sums, lmmse_variants
+from airfed.common.estimation.classical.adce import adce
+from airfed.common.estimation.classical.lmmse import KroneckerLmmse, covariance_sums, lmmse_variants
+from airfed.common.estimation.data.bound import cramer_rao, least_error
 from airfed.common.estimation.model import Design
-from airfed.common.estimation.pilots import PLAIN, Sounding, chirp_precoder, dft_precoder
+from airfed.common.estimation.pilots import PLAIN, PilotScheme, chirp_precoder, dft_precoder
+from airfed.common.radio.antennas import IrregularArray, LinearArray
 from airfed.common.scenario import load_scenario
 from airfed.common.tasks import build_task
 from helpers import TINY, gaussian, nmse_db, train
@@ -86,7 +86,7 @@ def test_adce_finds_separate_paths_between_the_bins(rng):
 
 
 def test_lmmse_through_patterns_and_few_pilots_is_the_dense_formula(rng):
-    sounding = Sounding(gaussian(rng, 3, 3), chirp_precoder(4, 2))
+    sounding = PilotScheme(gaussian(rng, 3, 3), chirp_precoder(4, 2))
     sums = covariance_sums(gaussian(rng, 30, 3, 4) * np.arange(1, 5), users=1)
     through, pilots = np.kron(sounding.patterns, sounding.precoder.T), 3 * gaussian(rng, 1, 3, 2)
 

@@ -9,7 +9,8 @@ from safetensors.numpy import load_file
 
 from airfed.common.errors import BadInput
 from airfed.common.scenario import load_scenario
-from airfed.common.tasks import build_task, fashion_data
+from airfed.common.tasks import build_task
+from airfed.common.tasks.classification import fashion_data
 from helpers import train
 
 LABELS = "t10k-labels-idx1-ubyte"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from airfed.common.tasks.fashion_network import QuickCnn, paper_cnn
-from airfed.common.weights import gradient_of
+from airfed.common.learning.weights import gradient_of
+from airfed.common.tasks.classification.fashion_network import NumpyCnn, paper_cnn
 
 CLOSE = {"check_dtype": False, "atol": 2e-5, "rtol": 1e-3}
 
@@ -16,7 +16,7 @@ def test_the_quick_network_computes_what_pytorch_does(batch):
     plain = paper_cnn()
     for part in plain[4].parameters():
         torch.nn.init.normal_(part)
-    quick, plain = QuickCnn(*deepcopy(plain)), plain.double()
+    quick, plain = NumpyCnn(*deepcopy(plain)), plain.double()
     images, labels = torch.randn(batch, 1, 28, 28), torch.randint(10, (batch,))
     images[..., :12, :] = -0.8  # A flat background ties the entries that are pooled.
 

@@ -10,8 +10,8 @@ import pytest
 from scipy.io import savemat
 
 from airfed.common.errors import BadInput
-from airfed.common.estimation.file import ChannelFile
-from airfed.common.files import ArrayFile
+from airfed.common.files.array_file import ArrayFile
+from airfed.common.files.downlink import ChannelFile
 from airfed.common.scenario import load_scenario
 from airfed.common.scenario.load import parse_settings
 from airfed.common.scenario.sections.estimation import Data
@@ -76,7 +76,7 @@ MATLAB = ["v5.mat", "v73.mat"]
 
 def read(folder, name, variables, **keys):
     WRITERS[name](folder / name, variables)
-    return ChannelFile.read(Data(file=folder / name, **keys))
+    return ChannelFile.read(Data(file=folder / name, **keys).layout)
 
 
 def holds_h(file):
@@ -196,6 +196,8 @@ def test_the_command_that_inspect_prints_loads_the_file(tmp_path):
     assert "20 cells of 2 x 8 x 3" in printed
     assert "a guess" in printed
     command = next(shlex.split(line) for line in printed.splitlines() if "airfed run" in line)
-    assert holds_h(ChannelFile.read(load_scenario("quick", parse_settings(command[3::2])).data))
+    assert holds_h(
+        ChannelFile.read(load_scenario("quick", parse_settings(command[3::2])).data.layout)
+    )
     listed = json.loads(airfed("inspect", file, "--json").out)["arrays"]
     assert [array["name"] for array in listed] == ["csi", "snr"]

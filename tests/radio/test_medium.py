@@ -59,7 +59,7 @@ def test_amplitude_is_the_root_of_the_snr_after_matched_filtering():
     channel = links.direct[2, 7] + links.ris_bs[7] @ np.diag(reflection) @ links.device_ris[2, 7]
     (link,) = medium.links(np.array([2]), np.array([7]), np.array([0.5]), reflection, np.empty(0))
     assert link.amplitude**2 == pytest.approx(0.5 * np.linalg.norm(channel) ** 2 / 1e-8)
-    assert (link.believed, link.quadrature) == pytest.approx((link.amplitude, 0))
+    assert (link.estimated_amplitude, link.quadrature) == pytest.approx((link.amplitude, 0))
 
 
 def test_channels_hold_for_a_block():

@@ -11,7 +11,7 @@ from airfed.common.link import CHANNELS
 from airfed.common.scenario import load_scenario
 from airfed.common.tasks import TASKS
 from airfed.server.strategies import STRATEGIES
-from airfed.server.training import Training
+from airfed.server.training import TrainingLoop
 from helpers import TINY, train
 
 COMBINATIONS = list(product(TASKS.parts, STRATEGIES.parts, (1, 4, 32), CHANNELS.parts))
@@ -35,7 +35,7 @@ def keys_of(task, strategy, bits, channel):
 def test_what_makes_no_sense_is_refused_before_it_starts():
     for combination in filter(lambda one: senseless(*one), COMBINATIONS):
         with pytest.raises(BadInput, match=r"uplink\.bits"):
-            Training(load_scenario("quick", keys_of(*combination)))
+            TrainingLoop(load_scenario("quick", keys_of(*combination)))
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from airfed.lab.progress import latest
-from airfed.server.run_folder import RunFolder
+from airfed.lab.output.progress import latest
+from airfed.server.storage.run_folder import RunFolder
 from helpers import ROOT, TINY, airfed, settings, train
 
 LONG = TINY | {"rounds": 200, "evaluation.every": 1}

@@ -8,14 +8,14 @@ import torch
 from flwr.app import Context, Message, RecordDict
 
 from airfed.client.mods import downlink_mod, uplink_mod
-from airfed.common.array_records import flatten, to_record
-from airfed.common.flower_private import act_as_server
+from airfed.common.learning.weights import gradient_of
 from airfed.common.link import Link, LinkState
-from airfed.common.messages import Broadcast, Order, Setup, Update, read, records
+from airfed.common.protocol.flower_private import act_as_server
+from airfed.common.protocol.messages import Broadcast, Setup, Update, UplinkGrant, read, records
+from airfed.common.protocol.records import flatten, to_record
 from airfed.common.scenario import load_scenario
-from airfed.common.weights import gradient_of
-from airfed.server.run_folder import RunFolder
 from airfed.server.scheduler import Schedule
+from airfed.server.storage.run_folder import RunFolder
 from airfed.server.strategies import MajorityVote
 from helpers import TINY, train
 
@@ -36,7 +36,7 @@ class Device:
         def echo(message, context):
             return Message(RecordDict({"arrays": message.content["arrays"]}), reply_to=message)
 
-        content = records(Broadcast(0), Order(round_, [1.0, 0.0, 1.0]))
+        content = records(Broadcast(0), UplinkGrant(round_, [1.0, 0.0, 1.0]))
         if round_ == 1:
             content.update({"arrays": to_record({"w": WEIGHTS}), "buffers": to_record({})})
         reply = downlink_mod(

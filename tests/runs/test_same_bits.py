@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from airfed.lab.progress import latest
-from airfed.server.run_folder import RunFolder
+from airfed.lab.output.progress import latest
+from airfed.server.storage.run_folder import RunFolder
 from helpers import AIRFED, ROOT, TINY, train
 
 TIMINGS = {"seconds_per_round", "sync_bits"}

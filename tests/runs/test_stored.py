@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from airfed.server.run_folder import FORMAT, RunFolder
+from airfed.server.storage.run_folder import FORMAT, RunFolder
 from helpers import airfed, gaussian, nmse_db
 
 

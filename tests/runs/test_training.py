@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from airfed.common.errors import BadInput, RunFailed
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 from helpers import TINY, airfed, settings, train
 
 

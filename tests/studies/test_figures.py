@@ -12,7 +12,7 @@ from airfed.lab.sweeps.definition import load_definition
 from airfed.lab.sweeps.points import points_of
 from airfed.lab.sweeps.pools import in_process
 from airfed.lab.sweeps.study import Study
-from airfed.server.training import Training
+from airfed.server.training import TrainingLoop
 from helpers import airfed
 
 SWEPT = [name for name, figure in FIGURES.items() if not figure.formula]
@@ -40,7 +40,7 @@ def invented(file, score, seeds=1):
 @pytest.mark.parametrize("name", SWEPT)
 def test_a_figures_runs_are_accepted_at_both_scales_and_serve_all_its_claims(name):
     for point in points(name, seeds=1) + points(name, seeds=1, full=True):
-        Training(point.scenario)
+        TrainingLoop(point.scenario)
     studies = [invented(file, lambda labels: 1.0) for file in FIGURES[name].files]
     verdicts = {judge(*claim, studies).verdict for claim in FIGURES[name].claims.items()}
     assert verdicts <= {"agrees", "differs"}

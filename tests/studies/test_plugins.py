@@ -11,12 +11,12 @@ from flwr.app import Context, RecordDict
 from airfed import lab
 from airfed.common import plugins
 from airfed.common.errors import BadInput, RunFailed
-from airfed.common.flower_private import act_as_server
 from airfed.common.link import Link, LinkState
+from airfed.common.protocol.flower_private import act_as_server
 from airfed.common.scenario import load_scenario
-from airfed.server.direct_grid import DirectGrid
 from airfed.server.policies import Policy
 from airfed.server.strategies import MajorityVote
+from airfed.server.transport.direct_grid import DirectGrid
 from helpers import AIRFED, ROOT, TINY, airfed
 
 EXAMPLES = ROOT / "examples"

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from airfed.server.report.charts import Axis
-from airfed.server.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder
 from helpers import TINY, airfed, train
 
 HOSTILE = '<img src=x onerror="document.title=1">&amp;'
@@ -68,8 +68,8 @@ def test_the_report_is_renewed_while_the_run_goes(tmp_path, monkeypatch):
         save(folder)
         pages.append(folder.report_file.read_text())
 
-    monkeypatch.setattr("airfed.server.run_folder.REFRESH_S", 0)
-    monkeypatch.setattr("airfed.server.run_folder.REPORT_SHARE", 1e9)
+    monkeypatch.setattr("airfed.server.storage.run_folder.REFRESH_S", 0)
+    monkeypatch.setattr("airfed.server.storage.run_folder.REPORT_SHARE", 1e9)
     monkeypatch.setattr(RunFolder, "save_report", keep)
     train(tmp_path, TINY)
     states = [re.search(r"(\w+): round (\d+)", page).groups() for page in pages]

@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from airfed.common.scenario.sections.keys import Choice, Section, key, split_axes
-
-AXES = ("user", "sample", "subcarrier", "rx", "tx")
+from airfed.common.files.axis_names import AXES, split_axes
+from airfed.common.scenario.sections.keys import Choice, Section, key
 
 
 def _axes(value: object) -> object:

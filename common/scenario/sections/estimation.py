@@ -1,9 +1,11 @@
 """The `data`, `model` and `evaluation` tables."""
 
+from dataclasses import fields
 from typing import Literal, Self
 
 from pydantic import model_validator
 
+from airfed.common.files.axis_names import FileLayout
 from airfed.common.scenario.sections.data_file import DataFile
 from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
 
@@ -71,6 +73,10 @@ class Data(DataFile):
             if found:
                 raise ValueError(fault)
         return self
+
+    @property
+    def layout(self) -> FileLayout:
+        return FileLayout(**{key.name: getattr(self, key.name) for key in fields(FileLayout)})
 
 
 class Model(Section):

@@ -1,7 +1,5 @@
 """What the tables are made of."""
 
-import re
-from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -29,16 +27,6 @@ Decibels = Annotated[Number, Field(ge=-250, le=250)]
 
 def key(default: Any, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
-
-
-def split_axes(text: str, known: Sequence[str]) -> list[str]:
-    """Names of axes, or numbers that pick an index. Only `sample` may come twice."""
-    axes = re.findall(r"[^\s,()\[\]]+", text.lower())
-    named = [axis for axis in axes if not axis.isdecimal()]
-    repeated = any(named.count(axis) > 1 for axis in named if axis != "sample")
-    if not named or repeated or not set(named) <= {*known, "part"}:
-        raise ValueError(f"should name each axis once, out of: {' '.join(known)} part")
-    return axes
 
 
 class Section(BaseModel):

@@ -5,20 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from airfed.common.scenario.sections.keys import Section, key, split_axes
-
-LINK_AXES = {
-    "direct": ("device", "band", "antenna"),
-    "device_ris": ("device", "band", "element"),
-    "ris_bs": ("device", "band", "antenna", "element"),
-    "cascade": ("device", "band", "antenna", "element"),
-}
-
-
-def parse_link(link: str, text: str) -> tuple[str, list[str] | None]:
-    """ "Hd" or "Hd(antenna, device)" as the array's name, and its axes if they are stated."""
-    name, stated, axes = text.strip().removesuffix(")").partition("(")
-    return name.strip() or link, split_axes(axes, ("time", *LINK_AXES[link])) if stated else None
+from airfed.common.files.axis_names import LINK_AXES, parse_link
+from airfed.common.scenario.sections.keys import Section, key
 
 
 def _checked(link: str) -> AfterValidator:
@@ -43,3 +31,8 @@ class RadioFile(Section):
     cascade: Annotated[str, _checked("cascade")] | None = key(
         None, "Likewise: the product of the two RIS links, in their place."
     )
+
+    @property
+    def layouts(self) -> dict[str, str | None]:
+        """By link, what the keys above state."""
+        return {link: getattr(self, link) for link in LINK_AXES}

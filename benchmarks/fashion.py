@@ -1,0 +1,76 @@
+"""A whole round of the fashion preset, against a plain PyTorch signSGD loop with no radio.
+
+airfed's round is timed by its own run, on the local engine with all cores: gradients, uplink,
+allocation, vote, validation, checkpoints and report. The loop has the same network, batch and
+number of gradients, and is given the better of one thread and all of them. It is also
+timed with its tensors in channels-last order, which suits PyTorch's kernels better. They take
+turns five times, and each figure is the median.
+"""
+
+import time
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from airfed.common.tasks.classification.fashion import Images
+from airfed.common.tasks.classification.fashion_data import read_fashion
+from airfed.common.tasks.classification.fashion_network import paper_cnn
+from airfed.lab.api import run
+from airfed.lab.engines.processes import usable_cores
+
+TURNS, WARM_UP = 5, 5
+CASES = ((11, 32, 200), (24, 100, 50))
+"""Users, the batch of each, and the rounds of a turn."""
+EVERYONE_DBM = 90
+
+
+def plain_round_s(
+    users: int, batch: int, rounds: int, threads: int, layout: torch.memory_format
+) -> float:
+    images, labels = Images(*read_fashion("train", None)).tensors()
+    model: Any = paper_cnn()
+    model.to(memory_format=layout)
+    parameters = list(model.parameters())
+    torch.set_num_threads(threads)
+    for round_ in range(WARM_UP + rounds):
+        if round_ == WARM_UP:
+            began = time.perf_counter()
+        tallies = [torch.zeros_like(parameter) for parameter in parameters]
+        for rows in torch.randint(len(labels), (users, batch)):
+            loss = torch.nn.functional.cross_entropy(model(images[rows]), labels[rows])
+            for tally, gradient in zip(tallies, torch.autograd.grad(loss, parameters), strict=True):
+                tally += gradient.sign()
+        with torch.no_grad():
+            for parameter, tally in zip(parameters, tallies, strict=True):
+                parameter.sub_(tally.sign(), alpha=0.003)
+    return (time.perf_counter() - began) / rounds
+
+
+def airfed_round_s(users: int, batch: int, rounds: int) -> float:
+    settings = {"users": users, "training.batch": batch, "radio.power_dbm": EVERYONE_DBM}
+    with TemporaryDirectory() as folder:
+        summary = run("fashion", settings | {"rounds": rounds}, out=folder, quiet=True).summary
+    assert min(summary["participation"]) == 1
+    return float(summary["seconds_per_round"])
+
+
+def turn(users: int, batch: int, rounds: int) -> list[float]:
+    return [airfed_round_s(users, batch, rounds)] + [
+        min(
+            plain_round_s(users, batch, rounds // 5, count, layout) for count in {1, usable_cores()}
+        )
+        for layout in (torch.contiguous_format, torch.channels_last)
+    ]
+
+
+def measure() -> list[dict[str, object]]:
+    rows: list[dict[str, object]] = []
+    airfed_round_s(11, 1, 2)  # The kernels are compiled when they are first used.
+    for users, batch, rounds in CASES:
+        turns = [turn(users, batch, rounds) for _ in range(TURNS)]
+        ours, plain, tuned = (1e3 * median(times) for times in zip(*turns, strict=True))
+        row = {"users": users, "batch": batch, "airfed, ms": ours, "plain loop, ms": plain}
+        rows.append({**row, "ratio": plain / ours, "channels last, ms": tuned})
+    return rows

@@ -1,0 +1,102 @@
+"""What the operator of a deployed device has settled, and the server's scenario cannot change."""
+
+import importlib.util
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from flwr.app import Context
+from pydantic import BaseModel, ConfigDict
+
+from airfed.common.errors import BadInput
+from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, plugins_of
+
+SERVER_KEYS = ("strategy", "scheduler", "allocation.", "radio.")
+"""A device never opens the files and plug-ins that these keys name."""
+SIMULATION_KEYS = ("data.rx", "data.tx", "data.array", "data.generator")
+
+
+class DeviceConfig(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    kit: Path
+    files: Path | None = None
+    """The one folder whose data files and plug-ins the server may name."""
+    data: Path | None = None
+    """A file of channels that this device alone has. The next two say how it is read."""
+    variable: str | None = None
+    axes: str | None = None
+
+    def adapt(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """The server's scenario, by dotted key, as this device runs it."""
+        keys = dict(keys)
+        for name, value in plugins_of(keys).items():
+            idle = name.startswith(SERVER_KEYS)
+            keys[name] = value.replace(":", " ") if idle else self._plugin(name, value)
+        own = self._own_data(keys) if self.data else {}
+        for name in PATH_KEYS - own.keys():
+            if keys[name] and not name.startswith(SERVER_KEYS):
+                keys[name] = self._locate(name, Path(keys[name]))
+        return keys | own
+
+    def _own_data(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """The keys that put this device's file in place of its share of the scenario's data."""
+        for name, needed in (("task", "estimation"), ("data.training", "federated")):
+            if keys[name] != needed:
+                raise BadInput(f"--data needs {name} = {needed}, but the run has {keys[name]}.")
+        own: dict[str, Any] = {"data.file": self.data, "data.split": "own", "data.position": None}
+        own |= {"data.variable": self.variable, "data.axes": self.axes}
+        if not keys["data.file"]:
+            # These describe the simulation, and a file has its own.
+            own |= {name: DEFAULTS[name] for name in SIMULATION_KEYS}
+            # A file alone would turn the gate on, and the model must be the server's.
+            if keys["data.generator"] == DEFAULTS["data.generator"]:
+                own["model.gate"] = bool(keys["model.gate"])
+        return own
+
+    def _offers(self, path: Path) -> bool:
+        inside = self.files and ".." not in path.parts and path.is_relative_to(self.files)
+        return bool(inside) and path.exists()
+
+    def _locate(self, name: str, path: Path) -> Path:
+        """A path of the server's: the same if it lies in `files`, or else its last part there."""
+        for place in (path, self.files / path.name) if self.files else ():
+            if self._offers(place):
+                return place
+        raise BadInput(
+            f"{name} is {path.name}, which this device does not offer. "
+            "Put it in a folder, and start the client with --files FOLDER."
+        )
+
+    def _plugin(self, name: str, value: str) -> str:
+        """`module:name` out of `[folder/]module:name`, if its import stays in `files`."""
+        where, _, part = value.rpartition(":")
+        theirs, _, module = where.removesuffix(".py").rpartition("/")
+        folder = Path(theirs) if self._offers(Path(theirs)) else self.files
+        if folder and all(word.isidentifier() for word in (*module.split("."), part)):
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))
+            spec = importlib.util.find_spec(module.partition(".")[0])
+            places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+            if places and all(Path(place).parent == folder for place in places):
+                return f"{module}:{part}"
+        raise BadInput(
+            f"{name} is the plug-in {module}:{part}, which this device does not offer. "
+            "Put its module in a folder, and start the client with --files FOLDER."
+        )
+
+
+def device_config_of(context: Context) -> DeviceConfig | None:
+    """None outside a deployment."""
+    return _read(str(context.node_config.get("site", "")))
+
+
+def has_own_data(context: Context) -> bool:
+    site = device_config_of(context)
+    return bool(site and site.data)
+
+
+@cache
+def _read(name: str) -> DeviceConfig | None:
+    return DeviceConfig.model_validate_json(Path(name).read_bytes()) if name else None

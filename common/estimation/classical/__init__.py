@@ -1,0 +1,1 @@
+"""Estimators that need no gradients, and the bound."""

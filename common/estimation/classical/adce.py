@@ -1,0 +1,63 @@
+"""Angle-domain channel estimation: DFT peaks, each turned to its best angle, then least squares."""
+
+from functools import cache
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from airfed.common.arrays import Complex, Index, Real, power
+from airfed.common.estimation.pilots import PLAIN, PilotScheme, per_sample
+
+MOST_PATHS = 16
+TURNS = 33
+"""The phase ramps tried at each end, within half a DFT bin to either side."""
+FALSE_ALARMS = 0.01
+
+
+def adce(pilots: Complex, noise_var: Real, sounding: PilotScheme = PLAIN) -> Complex:
+    """Each subcarrier is estimated alone, with ideal arrays assumed; of a RIS, each channel."""
+    deviation = per_sample(np.sqrt(noise_var), pilots)
+    coarse = sounding.least_squares(pilots) / deviation
+    matrices = coarse.reshape(-1, *coarse.shape[-2:])
+    if sounding.patterns is None:
+        estimates = [_paths(matrix, 1.0, MOST_PATHS) for matrix in matrices]
+    else:
+        noise = power(np.linalg.inv(sounding.patterns)).sum(1)
+        estimates = [
+            np.vstack(
+                [_paths(one[:1], noise[0], MOST_PATHS), _paths(one[1:], noise[1], 2 * MOST_PATHS)]
+            )
+            for one in matrices
+        ]
+    channels: Complex = np.reshape(estimates, coarse.shape) * deviation
+    return channels
+
+
+def _paths(matrix: Complex, noise_var: float, most: int) -> Complex:
+    spectrum = power(np.fft.fft2(matrix, norm="ortho")) / noise_var
+    peaks = spectrum * (spectrum == maximum_filter(spectrum, 3, mode="wrap"))
+    found = np.flatnonzero(peaks > np.log(matrix.size / FALSE_ALARMS))
+    found = found[np.argsort(-peaks.flat[found])[:most]]
+    rx, tx = map(_turned, matrix.shape, np.unravel_index(found, matrix.shape))
+    heights = power((rx.conj() @ matrix) @ tx.conj().mT).reshape(len(found), TURNS**2)
+    at_rx, at_tx = np.divmod(heights.argmax(1), TURNS)
+    rx, tx = rx[np.arange(len(found)), at_rx], tx[np.arange(len(found)), at_tx]
+    gram = (rx.conj() @ rx.T) * (tx.conj() @ tx.T)
+    gains = np.linalg.lstsq(gram, np.vecdot(tx, rx.conj() @ matrix))[0]
+    estimate: Complex = (rx.T * gains) @ tx
+    return estimate
+
+
+def _turned(size: int, bins: Index) -> Complex:
+    """(peak, turn, antenna) responses around these DFT bins."""
+    waves: Complex = np.exp(2j * np.pi * bins[:, None, None] * np.arange(size) / size) * _ramps(
+        size
+    )
+    return waves
+
+
+@cache
+def _ramps(size: int) -> Complex:
+    turns = np.linspace(-0.5, 0.5, TURNS)[:, None]
+    ramps: Complex = np.exp(2j * np.pi * turns * np.arange(size) / size)
+    return ramps

@@ -1,0 +1,172 @@
+"""Linear MMSE filters, from covariances that users can add up in place of their samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from airfed.common.arrays import Arrays, Complex, Real
+from airfed.common.estimation.pilots import (
+    PLAIN,
+    Estimator,
+    PilotScheme,
+    from_taps,
+    mean_power,
+    to_taps,
+)
+
+GROUPS = 16
+"""Neighbouring users pool their rx and tx covariances in at most this many groups."""
+MOST_MODES = 2048
+MOST_FULL_ENTRIES = 2**24
+"""Covariances with no structure are used while all users' together are no larger."""
+MOST_FULL_SIZE = 1024
+LOADINGS = (0, 1e-4, 1e-3, 1e-2, 1e-1, 1)
+
+
+def unit_energy(channels: Complex) -> Complex:
+    scaled: Complex = channels / np.linalg.norm(channels, axis=(-2, -1), keepdims=True)
+    return scaled
+
+
+def covariance_sums(channels: Complex, users: int, group: int | str = "") -> Arrays:
+    """One user's share, from (sample, rx, tx) channels that are each scaled to unit energy."""
+    unit = unit_energy(channels)
+    columns, rows = np.hstack(list(unit)), np.vstack(list(unit))
+    sums = {f"rx{group}": columns @ columns.conj().T, f"tx{group}": rows.conj().T @ rows}
+    if has_full_covariance(unit[0].size, users):
+        vectors = unit.reshape(len(unit), -1)
+        sums["full"] = vectors.T @ vectors.conj()
+    return sums
+
+
+def has_full_covariance(entries: int, users: int) -> bool:
+    return entries <= MOST_FULL_SIZE and users * entries**2 <= MOST_FULL_ENTRIES
+
+
+def lmmse_variants(sums: Arrays, snr: float, sounding: PilotScheme = PLAIN) -> list[Estimator]:
+    """Every filter that the `covariance_sums` of one or many users allow."""
+    groups = [(sums[name], sums[f"tx{name[2:]}"]) for name in sums if name.startswith("rx")]
+    rx, tx = (np.sum(side, 0) for side in zip(*groups, strict=True))
+    filters = [KroneckerLmmse.from_covariances(rx, tx, sounding)]
+    if "full" in sums:
+        as_one_row = PLAIN
+        if not sounding.is_plain:
+            each_entry = np.eye(len(rx) * len(tx), dtype=complex).reshape(-1, len(rx), len(tx))
+            as_one_row = PilotScheme(
+                precoder=sounding.apply(each_entry).reshape(len(each_entry), -1)
+            )
+        one = np.ones((1, 1), complex)
+        filters.append(KroneckerLmmse.from_covariances(one, sums["full"].conj(), as_one_row))
+    variants: list[Callable[[Complex, Real], Complex]] = [
+        partial(lmmse, loading=loading) for lmmse in filters for loading in LOADINGS
+    ]
+    if len(groups) > 1:
+        variants.append(MixtureLmmse(groups, snr, sounding))
+    return [partial(_tap_by_tap, variant, (len(rx), len(tx))) for variant in variants]
+
+
+def _tap_by_tap(
+    lmmse: Estimator, shape: tuple[int, int], pilots: Complex, noise_var: Real
+) -> Complex:
+    """Each delay tap has a power of its own, so filtering taps gains from the subcarriers."""
+    samples, taps, *seen = pilots.shape
+    estimates = lmmse(to_taps(pilots).reshape(-1, *seen), np.repeat(noise_var, taps))
+    return from_taps(estimates.reshape(samples, taps, *shape))
+
+
+@dataclass(frozen=True)
+class Modes:
+    """One end's covariance R, as the pilots see it through a matrix A."""
+
+    power: Real
+    """The eigenvalues of A R A^H, with R scaled to a mean diagonal of 1."""
+    seen: Complex
+    """Its eigenvectors."""
+    channel: Complex
+    """R A^H times those: what each mode of the pilots says of the channel, before its weight."""
+    plain: Complex
+    """The pseudo-inverse of A times those: the same for a white covariance."""
+
+    @classmethod
+    def of(cls, covariance: Complex, through: Complex | None) -> Self:
+        covariance = covariance / covariance.diagonal().real.mean()
+        if through is None:
+            levels, seen = np.linalg.eigh(covariance)
+            return cls(levels.clip(0), seen, seen * levels.clip(0), seen)
+        cross = covariance @ through.conj().T
+        levels, seen = np.linalg.eigh(through @ cross)
+        return cls(levels.clip(0), seen, cross @ seen, np.linalg.pinv(through) @ seen)
+
+
+@dataclass(frozen=True)
+class KroneckerLmmse:
+    """The linear MMSE filter for a covariance that is the product of an rx and a tx one."""
+
+    rx: Modes
+    tx: Modes
+
+    @classmethod
+    def from_covariances(cls, rx: Complex, tx: Complex, sounding: PilotScheme = PLAIN) -> Self:
+        """From the sums of H H^H and of H^H H."""
+        precoder = None if sounding.precoder is None else sounding.precoder.conj().T
+        return cls(Modes.of(rx, sounding.patterns), Modes.of(tx, precoder))
+
+    @property
+    def profile(self) -> Real:
+        """The variance of each pair of modes of the pilots, for a channel of unit power."""
+        return np.outer(self.rx.power, self.tx.power)
+
+    def __call__(self, pilots: Complex, noise_var: Real, loading: float = 0.0) -> Complex:
+        """`loading` is a white share added to the covariance, for what its samples missed."""
+        rx, tx, level = self.rx, self.tx, self.profile.mean()
+        signal = np.maximum(mean_power(pilots) / noise_var - 1, 0)[:, None, None]
+        modes = _between(rx.seen.conj().T, pilots.reshape(len(pilots), len(rx.seen), -1), tx.seen)
+        weighed = modes * (signal / (signal * (self.profile / level + loading) + 1))
+        estimates = _between(rx.channel, weighed / level, tx.channel.conj().T)
+        if loading:
+            estimates += _between(rx.plain, loading * weighed, tx.plain.conj().T)
+        return estimates
+
+
+def _between(left: Complex, samples: Complex, right: Complex) -> Complex:
+    return np.tensordot(left @ samples, right, 1)
+
+
+class MixtureLmmse:
+    """The linear MMSE filter for the sum of several groups' Kronecker covariances, at one SNR.
+
+    A user's directions at the two ends go together, which one Kronecker product for all users
+    cannot express. The sum is kept as its `MOST_MODES` strongest terms.
+    """
+
+    def __init__(
+        self, groups: Sequence[tuple[Complex, Complex]], snr: float, sounding: PilotScheme = PLAIN
+    ) -> None:
+        """`groups` holds the sums of H H^H and of H^H H for each group of users."""
+        parts = [KroneckerLmmse.from_covariances(*group) for group in groups]
+        sizes = np.array([np.trace(rx).real for rx, _ in groups])
+        levels = (
+            np.array([part.profile for part in parts]) * (snr * sizes / sizes.sum())[:, None, None]
+        )
+        kept = np.argsort(-levels, axis=None, kind="stable")[:MOST_MODES]
+        group, row, column = np.unravel_index(kept, levels.shape)
+        self._rx = np.array([part.rx.seen for part in parts])[group, :, row]
+        self._rx *= np.sqrt(levels[group, row, column])[:, None]
+        self._tx = np.array([part.tx.seen for part in parts])[group, :, column].conj()
+        patterns, precoder = sounding.patterns, sounding.precoder
+        self._seen_rx = self._rx if patterns is None else self._rx @ patterns.T
+        self._seen_tx = self._tx if precoder is None else self._tx @ precoder
+        gram = self._seen_rx.conj() @ self._seen_rx.T
+        gram *= self._seen_tx.conj() @ self._seen_tx.T
+        gram[np.diag_indices_from(gram)] += 1
+        self._factor = cho_factor(gram, overwrite_a=True)
+
+    def __call__(self, pilots: Complex, noise_var: Real) -> Complex:
+        adjoint = self._seen_tx.conj().T
+        seen = np.array([np.vecdot(self._seen_rx, (sample @ adjoint).T) for sample in pilots])
+        weights = cho_solve(self._factor, seen.T).T
+        return np.array([(self._rx.T * sample) @ self._tx for sample in weights])

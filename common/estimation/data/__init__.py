@@ -1,0 +1,1 @@
+"""The users' downlink channels, with their pilots and labels."""

@@ -1,0 +1,139 @@
+"""Where a user's channels come from: a generator, or a share of a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from airfed.common.arrays import Index
+from airfed.common.errors import BadInput
+from airfed.common.estimation.data.generator import (
+    GeometricChannels,
+    SimulatedChannels,
+    SurfaceChannels,
+    sector_of,
+)
+from airfed.common.estimation.data.one_cell import sector_in_cell
+from airfed.common.estimation.data.training_set import Channels
+from airfed.common.files.downlink import ChannelFile, divide
+from airfed.common.radio.antennas import IrregularArray, LinearArray
+from airfed.common.registry import Registry
+from airfed.common.scenario import Scenario
+from airfed.common.seeding import stream
+
+VALIDATION_CHANNELS = 16
+
+
+def station_array(scenario: Scenario, size: int) -> LinearArray:
+    """The base station's true array."""
+    if scenario.data.array in {"ideal", None}:
+        return LinearArray.ideal(size)
+    kind = IrregularArray if scenario.data.array == "irregular" else LinearArray
+    return kind.imperfect(size, stream(scenario.seed, "array"))
+
+
+def geometric(scenario: Scenario, user: int, count: int, rng: Generator) -> SimulatedChannels:
+    """The estimation paper's channels, in the user's own sector."""
+    data = scenario.data
+    assert data.rx
+    assert data.tx
+    arrays = LinearArray.ideal(data.rx), station_array(scenario, data.tx)
+    sector = (
+        sector_in_cell(scenario, user)
+        if scenario.one_cell
+        else sector_of(user, scenario.user_count)
+    )
+    if data.ris != "none":
+        return SurfaceChannels.draw(
+            rng, *arrays, realizations=count, paths=data.paths, sector=sector
+        )
+    return GeometricChannels.draw(
+        rng,
+        *arrays,
+        realizations=count,
+        subcarriers=data.subcarriers,
+        paths=data.paths,
+        sector=sector,
+    )
+
+
+GENERATORS = Registry[Callable[[Scenario, int, int, Generator], Channels]](
+    "data.generator", {"geometric": geometric}
+)
+"""Each gives a user so many channels, such as a complex (count, subcarrier, rx, tx) array."""
+
+
+@dataclass(frozen=True)
+class DataSplits:
+    """One user's channels. No realization is in two of the parts."""
+
+    training: Channels
+    validation: Channels
+    held_out: Channels
+    origin: str
+
+
+@dataclass(frozen=True)
+class Source:
+    scenario: Scenario
+
+    def splits(self, user: int) -> DataSplits:
+        return self._from_file(user) if self.scenario.data.file else self._generated(user)
+
+    def _generated(self, user: int) -> DataSplits:
+        scenario, data = self.scenario, self.scenario.data
+        sizes = {
+            "training": data.realizations,
+            "validation": VALIDATION_CHANNELS,
+            "test": scenario.evaluation.samples,
+        }
+        generate, parts = GENERATORS[data.generator], []
+        for purpose, count in sizes.items():
+            rng = stream(scenario.seed, f"{purpose} channels", user)
+            parts.append(self._checked(generate(scenario, user, count, rng), count))
+        training, validation, held_out = parts
+        if isinstance(training, np.ndarray):
+            origin = f"{training.shape[2]}x{training.shape[3]} channels from {data.generator}"
+        else:
+            through = " through a RIS" if data.ris != "none" else ""
+            origin = f"simulated {data.rx}x{data.tx} channels{through}, {data.array} array"
+        return DataSplits(training, validation, held_out, origin)
+
+    def _checked(self, channels: Channels, count: int) -> Channels:
+        if isinstance(channels, SimulatedChannels):
+            return channels
+        array = np.asarray(channels)
+        shaped = array.ndim == 4 and len(array) == count and array.size and array.shape[3] > 1
+        if not (
+            shaped
+            and np.iscomplexobj(array)
+            and np.isfinite(array).all()
+            and array.any((2, 3)).all()
+        ):
+            raise BadInput(
+                f"data.generator gave {array.dtype} {array.shape}. It must give complex "
+                f"({count}, subcarrier, rx, tx), all finite, with no matrix all zero."
+            )
+        data = self.scenario.data
+        if data.rx != data.tx and array.shape[2:] == (data.tx, data.rx):
+            raise BadInput(
+                f"data.generator gave {array.shape}, but data.rx is {data.rx} and data.tx is "
+                f"{data.tx}. Swap its last two axes."
+            )
+        return array.astype(complex)
+
+    @cached_property
+    def _file(self) -> tuple[ChannelFile, list[Index]]:
+        scenario = self.scenario
+        file, rng = ChannelFile.read(scenario.data.layout), stream(scenario.seed, "split")
+        return file, file.shares(scenario.data.split, scenario.user_count, rng)
+
+    def _from_file(self, user: int) -> DataSplits:
+        file, shares = self._file
+        array = station_array(self.scenario, file.channels.shape[-1])
+        training, validation, held_out = (
+            array.distort(file.channels[rows]) for rows in divide(shares[user])
+        )
+        return DataSplits(training, validation, held_out, file.reading)

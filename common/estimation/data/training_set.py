@@ -1,0 +1,99 @@
+"""One user's training channels, with their pilots and labels made on demand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from airfed.common.arrays import Complex, Index
+from airfed.common.estimation.classical.adce import adce
+from airfed.common.estimation.classical.lmmse import unit_energy
+from airfed.common.estimation.data.generator import SimulatedChannels
+from airfed.common.estimation.model import Batch
+from airfed.common.estimation.pilots import PLAIN, PilotScheme
+from airfed.common.scenario.sections.estimation import Data
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
+from airfed.common.seeding import stream
+from airfed.common.units import from_db
+
+Channels: TypeAlias = SimulatedChannels | Complex
+"""Indexed by (realization, subcarrier), either gives an (rx, tx) matrix."""
+COVARIANCE_SAMPLES = 2000
+
+
+def pick(channels: Channels, rows: Index, span: int, rng: Generator) -> tuple[Index, Index]:
+    """The indices of one sample of each row: `span` adjacent subcarriers, drawn at random."""
+    first = rng.integers(channels.shape[1] - span + 1, size=len(rows))
+    return rows[:, None], first[:, None] + np.arange(span)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    channels: Channels
+    data: Data
+    sounding: PilotScheme
+    span: int
+    """The subcarriers of a sample."""
+    seed: int
+    user: int
+
+    def batch(self, size: int, rng: Generator, *, pooled: bool) -> Batch:
+        """With fresh noise. `pooled` asks for the samples' terms in the covariance too."""
+        rows = rng.integers(self.channels.shape[0], size=size)
+        at = pick(self.channels, rows, self.span, rng)
+        snr = 10 ** (rng.uniform(self.data.min_snr_db, self.data.max_snr_db, size) / 10)
+        channels = self.channels[at]
+        batch = Batch(*self.sounding.observe(channels, snr, rng), self._labels(channels, at))
+        if not pooled:
+            return batch
+        terms = self._terms[rows % COVARIANCE_SAMPLES]
+        return replace(batch, pooled=terms * (rows < COVARIANCE_SAMPLES)[:, None, None])
+
+    @property
+    def covariance_samples(self) -> Complex:
+        """(sample, rx, tx): the label of one subcarrier of each realization."""
+        rows = np.arange(min(self.channels.shape[0], COVARIANCE_SAMPLES))
+        at = pick(self.channels, rows, 1, stream(self.seed, "covariance pilots", self.user))
+        return self._labels(self.channels[at], at)[:, 0]
+
+    def uploaded(self, bits: int) -> Self:
+        """What a server gets: one label of each realization, rounded. It makes pilots from them."""
+        rows = np.arange(self.channels.shape[0])
+        at = pick(self.channels, rows, self.span, stream(self.seed, "upload", self.user))
+        parts = np.ascontiguousarray(self._labels(self.channels[at], at), complex).view(float)
+        step = np.abs(parts).max((1, 2, 3), keepdims=True) / (2 ** (bits - 1) - 0.5)
+        rounded = ((np.round(parts / step - 0.5) + 0.5) * step).view(complex)
+        return replace(
+            self, channels=rounded, data=self.data.model_copy(update={"labels": "exact"})
+        )
+
+    @property
+    def bits(self) -> int:
+        """Of all the labels, as centralized training would upload them."""
+        realizations, subcarriers, rx, tx = map(int, self.channels.shape)
+        if bits := self.data.upload_bits:
+            return realizations * (2 * self.span * rx * tx * bits + FLOAT_BITS)
+        return realizations * subcarriers * 2 * rx * tx * FLOAT_BITS
+
+    @cached_property
+    def _terms(self) -> Complex:
+        return unit_energy(self.covariance_samples)
+
+    def _labels(self, channels: Complex, at: tuple[Index, Index]) -> Complex:
+        """A matrix was measured once, so its label has the same error whenever it is drawn."""
+        if self.data.labels == "exact":
+            return channels
+        numbers = at[0] * self.channels.shape[1] + at[1]
+        matrices = channels.reshape(-1, 1, 1, *channels.shape[2:])
+        return np.reshape(list(map(self._label, matrices, numbers.ravel())), channels.shape)
+
+    def _label(self, channel: Complex, number: int) -> Complex:
+        rng, snr = stream(self.seed, "labels", self.user, number), from_db(self.data.label_snr_db)
+        if self.data.labels == "noisy":
+            return PLAIN.observe(channel, snr, rng)[0]
+        pilots, noise_var = self.sounding.observe(channel, snr, rng)
+        label = adce(pilots, noise_var, self.sounding)
+        # A user keeps the pilots' own estimate where no path stands out.
+        return label if label.any() else self.sounding.least_squares(pilots)

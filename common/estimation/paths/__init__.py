@@ -1,0 +1,1 @@
+"""Finding a channel's propagation paths."""

@@ -1,0 +1,1 @@
+"""What training any PyTorch model needs."""

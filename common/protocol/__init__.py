@@ -1,0 +1,1 @@
+"""What the base station and the devices say to each other, and how Flower carries it."""

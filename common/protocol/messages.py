@@ -1,0 +1,171 @@
+"""What the base station and a device say to each other, as Flower records.
+
+| Message | Goes down | Comes back |
+|---|---|---|
+| JOIN | `Setup` | `Greeting` |
+| TRAIN | `Broadcast`, `UplinkGrant` | `Update` and changed buffers, if told to send |
+| REPORT | `Broadcast`, `UplinkGrant` | `Report` |
+| VALIDATE | `Broadcast` | sums, and any error feedback, for the checkpoint |
+| PRIOR, STATISTICS | nothing | arrays |
+| TEST | `Broadcast`, pooled arrays | sums |
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from flwr.app import ConfigRecord, RecordDict
+from pydantic import ConfigDict, TypeAdapter, with_config
+
+from airfed.common.arrays import Real
+from airfed.common.link import Signal
+from airfed.common.link.encoders import unpack_signs
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
+
+JOIN = "query.join"
+TRAIN = "train"
+REPORT = "train.report"
+VALIDATE = "evaluate"
+PRIOR = "query.prior"
+STATISTICS = "query.statistics"
+TEST = "evaluate.test"
+
+WEIGHTS = "arrays"
+"""The record that holds the model on the way to a handler, and its gradient on the way back."""
+BUFFERS = "buffers"
+"""The model's arrays that are averaged, and never signed, noised or stepped."""
+MEMORY = "memory"
+POOLED = "pooled"
+SUMS = "sums"
+
+STALE = 101
+"""Error code: the device has lost its set-up or its replica, and must join again."""
+NOT_FINITE = 102
+"""Error code: the device's gradient or score was not finite."""
+BAD_INPUT = 103
+"""Error code: the device cannot use its data."""
+NO_MEMORY = 105
+"""Error code: the device has run out of memory."""
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Setup:
+    scenario: str
+    """As JSON."""
+    version: str
+
+
+@dataclass(frozen=True)
+class Greeting:
+    user: int
+    nodes: int
+    """How many nodes the engine has started; 0 if this one cannot know."""
+    description: str
+    """As JSON."""
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Brings a device's replica to the model after `steps` steps.
+
+    It comes with the whole weights, or holds the last vote, or neither if nothing has changed.
+    """
+
+    steps: int
+    vote: bytes | None = None
+    step_size: float | None = None
+
+    def apply(self, weights: Real) -> Real:
+        """The weights after the vote. Both sides use this, so that they agree to the bit."""
+        assert self.vote is not None
+        signs = unpack_signs(np.frombuffer(self.vote, np.uint8), len(weights))
+        return weights - np.float32(self.step_size) * signs
+
+
+@dataclass(frozen=True)
+class UplinkGrant:
+    round: int
+    link: list[float] | None = None
+    """The fields of the device's `LinkState`; None if it is not to send."""
+    masked: bool = False
+    """Whether to send only the entries that the model's shared mask keeps."""
+
+
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(frozen=True)
+class Report:
+    """On the gradient that a device would send in this round."""
+
+    norm: float
+    mean: float
+    deviation: float
+    loss: float
+
+
+@with_config(ConfigDict(allow_inf_nan=False))
+@dataclass(frozen=True)
+class Update:
+    """A `Signal` in a record."""
+
+    round: int
+    payload: bytes
+    scale: float | None = None
+    erased: bytes | None = None
+    offset: float | None = None
+    soft: bytes | None = None
+
+    @classmethod
+    def of(cls, signal: Signal, round_: int) -> "Update":
+        erased, soft = (None if x is None else x.tobytes() for x in (signal.erased, signal.soft))
+        return cls(round_, signal.payload.tobytes(), signal.scale, erased, signal.offset, soft)
+
+    def signal(self, size: int, width: int) -> Signal:
+        """Raises ValueError unless this holds `size` entries of `width` bits."""
+        if len(self.payload) != math.ceil(size * width / 8):
+            raise ValueError(f"a payload of {len(self.payload)} bytes")
+        if self.erased is not None and len(self.erased) != math.ceil(size / 8):
+            raise ValueError(f"an erasure mask of {len(self.erased)} bytes")
+        payload = np.frombuffer(self.payload, np.float32 if width == FLOAT_BITS else np.uint8)
+        erased = None if self.erased is None else np.frombuffer(self.erased, np.uint8)
+        soft = None if self.soft is None else np.frombuffer(self.soft, np.float32)
+        if soft is not None and not (width == 1 and len(soft) == size and abs(soft).max() < 1e6):
+            raise ValueError("soft values of the wrong number or size")
+        if abs(self.offset or 0) > 1e12:
+            raise ValueError("an absurdly large offset")
+        return Signal(size, width, payload, self.scale, self.offset, erased, soft)
+
+
+def records(*parts: Any) -> RecordDict:
+    """Each of the dataclasses above as a record named after it."""
+    content = RecordDict()
+    for part in parts:
+        put(content, part)
+    return content
+
+
+def put(content: RecordDict, part: Any) -> None:
+    fields = {name: value for name, value in vars(part).items() if value is not None}
+    content[type(part).__name__] = ConfigRecord(fields)
+
+
+def read(kind: type[Record], content: RecordDict) -> Record:
+    """The reverse of `records`. Raises ValueError if the record is absent or malformed."""
+    fields = dict(unchecked(kind, content).items())
+    part: Record = _adapter(cast(type, kind)).validate_python(fields)
+    return part
+
+
+def unchecked(kind: type[Any], content: RecordDict) -> Any:
+    """The record as it is, for what this process has put there itself."""
+    if kind.__name__ not in content:
+        raise ValueError(f"no {kind.__name__} record")
+    return content[kind.__name__]
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -1,0 +1,70 @@
+"""The gRPC service of a deployment. Both ends show certificates, so a call names its user.
+
+| Call | Made by | Goes up | Comes down |
+|---|---|---|---|
+| CONNECT | `airfed client`, for as long as it runs | its version | `Connected`, then `Disconnect` |
+| EXCHANGE | the ClientApp, with the token of its `Invitation` | replies | Flower messages |
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import grpc
+from pydantic import BaseModel
+
+from airfed.common.transport.kit import Kit
+
+SERVICE = "airfed.Stream"
+CONNECT = "Connect"
+EXCHANGE = "Exchange"
+TOKEN = "airfed-token"
+INVITE = "query.stream"
+"""The Flower message that carries an `Invitation`."""
+
+LARGEST_MESSAGE = 2**28
+PING_S, PING_TIMEOUT_S = 3, 7
+"""A peer that has gone without a word is given up after at most their sum."""
+OPTIONS = [
+    ("grpc.max_receive_message_length", LARGEST_MESSAGE),
+    ("grpc.keepalive_time_ms", 1000 * PING_S),
+    ("grpc.keepalive_timeout_ms", 1000 * PING_TIMEOUT_S),
+    ("grpc.http2.ping_timeout_ms", 1000 * PING_TIMEOUT_S),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 500 * PING_S),
+    ("grpc.enable_http_proxy", 0),
+    # Otherwise a second server would share the port, and take half of the calls.
+    ("grpc.so_reuseport", 0),
+]
+
+
+@dataclass(frozen=True)
+class Invitation:
+    token: str = field(repr=False)
+
+
+class Connected(BaseModel):
+    node: int
+    """The user's id at the SuperLink."""
+    time_s: float
+
+
+class Disconnect(BaseModel):
+    status: Literal["completed", "failed", "refused", "retry"]
+    """The first two are the run's. After `retry` a client starts its node again."""
+    reason: str = ""
+
+
+def open_channel(kit: Kit) -> grpc.Channel:
+    pems = (pem.encode() for pem in (kit.authority, kit.key, kit.certificate))
+    # A pool of its own keeps a new channel from inheriting an old one's back-off.
+    options = [*OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
+    return grpc.secure_channel(kit.stream_address, grpc.ssl_channel_credentials(*pems), options)
+
+
+def method(name: str) -> str:
+    return f"/{SERVICE}/{name}"
+
+
+def printable(text: str, limit: int = 500) -> str:
+    """Another machine's words, made fit for one line of a terminal or a log."""
+    return "".join(char if char.isprintable() else " " for char in text[:limit])

@@ -1,0 +1,185 @@
+"""Estimating the channels in a user's file of pilots."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.io import savemat
+
+from airfed.common.arrays import Arrays, Complex, Real
+from airfed.common.errors import BadInput
+from airfed.common.estimation.classical.adce import adce
+from airfed.common.estimation.classical.nomp import nomp
+from airfed.common.estimation.noise import apparent_snr, estimate_noise_var, noise_is_identifiable
+from airfed.common.estimation.pilots import PLAIN, Estimator
+from airfed.common.files.array_file import ArrayFile
+from airfed.common.files.axes import arrange
+from airfed.common.files.axis_names import split_axes
+from airfed.common.radio.antennas import LinearArray
+from airfed.common.registry import Registry
+from airfed.common.units import to_db
+
+if TYPE_CHECKING:
+    from airfed.common.estimation.model import ChannelModel
+
+METHODS = Registry[Estimator]("--method", {"ls": PLAIN.least_squares, "nomp": nomp, "adce": adce})
+AXES = ("sample", "subcarrier", "rx", "tx")
+
+
+def read_estimator(run: Path, *, trust: bool = False, device: str = "cpu") -> "ChannelModel":
+    """The model of a run folder, or of a model file. Only with `trust` may it name a plug-in."""
+    from airfed.common.estimation.learned.models import MODELS
+    from airfed.common.estimation.model import DESIGN
+    from airfed.common.learning.hardware import place, prepare_device
+    from airfed.common.learning.weights import read_model
+    from airfed.server.storage.run_folder import RunFolder
+
+    prepare_device(device)
+    state, task, _ = read_model(run if run.is_file() else RunFolder(run).model_file)
+    if task != "estimation":
+        raise BadInput(f"{run} holds a model for the task {task}, which estimates no channels.")
+    try:
+        design = DESIGN.validate_json(state["_extra_state"].numpy().tobytes())
+    except (KeyError, ValueError):
+        raise BadInput(
+            f"The model in {run} does not say how it is built. Train it again."
+        ) from None
+    if design.name.lower() not in MODELS.parts and not trust:
+        raise BadInput(f"The model in {run} runs the code {design.name}. Allow that with --trust.")
+    model = MODELS[design.name](design)
+    try:
+        model.load_state_dict(state)
+    except RuntimeError:
+        raise BadInput(f"The weights in {run} do not fit {design.name}. Train it again.") from None
+    return place(model.eval(), device)
+
+
+def estimate_file(
+    path: Path,
+    out: Path,
+    *,
+    model: Path | None,
+    method: str | None,
+    noise_var: float | None,
+    variable: str | None = None,
+    axes: str | None = None,
+    trust: bool = False,
+    device: str = "cpu",
+) -> dict[str, Any]:
+    """Write `channels` and `noise_var` to `out`, and return what was done."""
+    if (model is None) == (method is None):
+        raise BadInput("Give either --model RUN_DIR or --method, such as --method nomp.")
+    if method and device != "cpu":
+        raise BadInput("--device is for --model. The methods run on the CPU.")
+    if out.suffix not in {".npz", ".mat"} or out.exists() or not out.parent.is_dir():
+        raise BadInput(f"--out {out} must be a new .npz or .mat file, in a folder that exists.")
+    file = ArrayFile(path)
+    pilots, wideband = _read_pilots(file, variable, axes, checked=model is not None)
+    live: Any = pilots.any((1, 2, 3))
+    if not live.any():
+        raise BadInput(f"{path}: pilots is all zero.")
+    pilots, trained = pilots[live], model and read_estimator(model, trust=trust, device=device)
+    if trained:
+        pilots = _as_received(pilots, trained)
+    estimator = trained.estimate if trained else METHODS[method or ""]
+
+    given = variances = _given_noise_var(file, noise_var, live)
+    if variances is None:
+        ideal = partial(estimate_noise_var, tx=LinearArray.ideal(pilots.shape[-1]))
+        variances = (trained.noise_var if trained else ideal)(pilots)
+        needed = trained.uses_noise_var if trained else estimator != METHODS["ls"]
+        if needed and not noise_is_identifiable(pilots, variances):
+            raise BadInput(
+                f"{path}: the noise cannot be told from the channels, which are too weak or fill "
+                "every direction. Give --noise-var, or put noise_var in the file."
+            )
+    estimates = estimator(pilots, variances)
+    channels = np.zeros((len(live), *estimates.shape[1:]), estimates.dtype)
+    used = np.zeros(len(live))
+    channels[live], used[live] = estimates, variances
+    channels = channels if wideband else channels[:, 0]
+    _write(out, {"channels": channels, "noise_var": used})
+    return {
+        "out": str(out),
+        "shape": list(channels.shape),
+        "axes": [axis for axis in AXES if wideband or axis != "subcarrier"],
+        "noise_var": "estimated" if given is None else "given",
+        "median_snr_db": to_db(max(apparent_snr(pilots, variances), 1e-3)),
+    }
+
+
+def _read_pilots(
+    file: ArrayFile, variable: str | None, axes: str | None, *, checked: bool
+) -> tuple[Complex, bool]:
+    """The pilots with all of `AXES`, and whether the file has subcarriers.
+
+    `checked` says that a model's size will show a wrong order.
+    """
+    name = variable or "pilots"
+    if not variable and not file.matches(name):
+        if len(file.arrays) != 1:
+            raise BadInput(
+                f"{file.path} has no numeric array named pilots. Name it with --variable: "
+                f"{', '.join(list(file.arrays)[:12]) or 'it holds none'}."
+            )
+        (name,) = file.arrays
+    stored = file.find(name)
+    if axes is None:
+        shape = file.padded(stored.shape, 3)
+        if len(shape) not in {3, 4} or not stored.is_complex:
+            raise BadInput(
+                f"{file.path}: {name} is {stored.dtype} {shape}; it must be complex "
+                "(sample, rx, tx) or (sample, subcarrier, rx, tx), or else needs --axes."
+            )
+        axes = "sample rx tx" if len(shape) == 3 else " ".join(AXES)
+        samples_last = shape[-1] == max(shape) and shape[-1].bit_count() > 1
+        if file.is_matlab and samples_last and not checked:
+            raise BadInput(
+                f"{file.path}: the samples of {name} {shape} could come first or last. Name the "
+                f'axes in order, as in --axes "{axes}", or with sample at the end.'
+            )
+    try:
+        named = split_axes(axes, AXES)
+    except ValueError as error:
+        raise BadInput(f"--axes {error}.") from None
+    arranged = arrange(file, name, named, AXES, "--axes")
+    if not arranged.is_complex:
+        raise BadInput(f"{file.path}: {name} is real, and pilots are complex.")
+    return arranged.array, "subcarrier" in named
+
+
+def _write(out: Path, arrays: Arrays) -> None:
+    try:
+        if out.suffix == ".mat":
+            savemat(out, arrays)
+        else:
+            np.savez(out, allow_pickle=False, **arrays)
+    except OSError as error:
+        raise BadInput(f"--out {out} cannot be written: {error.strerror}.") from None
+
+
+def _as_received(pilots: Complex, model: "ChannelModel") -> Complex:
+    """With fewer pilots than antennas, a file may hold them as received or as the paper's G."""
+    design, precoder = model.design, model.design.sounding.precoder
+    rx, tx = pilots.shape[2:]
+    widths = {design.tx} | ({precoder.shape[1]} if precoder is not None else set())
+    if tx not in widths or (rx != design.rx and not model.takes_any_rx):
+        raise BadInput(
+            f"The model has learned {design.rx}x{design.tx} channels, but the pilots are "
+            f"{rx}x{tx}. If their axes are not (sample, rx, tx), give --axes."
+        )
+    return pilots @ precoder if precoder is not None and tx == design.tx else pilots
+
+
+def _given_noise_var(file: ArrayFile, stated: float | None, live: Any) -> Real | None:
+    if stated is None and "noise_var" not in file.arrays:
+        return None
+    where = f"{file.path}: noise_var" if stated is None else "--noise-var"
+    given = np.ravel(file["noise_var"] if stated is None else stated)
+    if len(given) not in {1, len(live)} or np.iscomplexobj(given):
+        raise BadInput(f"{where} must be one real number, or one for each of {len(live)} samples.")
+    variances: Real = np.broadcast_to(given.astype(float), len(live))[live]
+    if not np.all((variances > 0) & np.isfinite(variances)):
+        raise BadInput(f"{where} must be above 0: it is a linear variance, not decibels.")
+    return variances

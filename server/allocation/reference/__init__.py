@@ -1,0 +1,1 @@
+"""The papers' solvers, and the other baselines."""

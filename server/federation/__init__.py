@@ -1,0 +1,1 @@
+"""The users as the base station knows them."""

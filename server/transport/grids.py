@@ -1,0 +1,170 @@
+"""The two Grids of a deployment. Both know a node's user from its key, and when a node is lost."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+from flwr.app import Error, Message, RecordDict
+from flwr.serverapp import Grid
+
+from airfed.common.protocol import wire
+from airfed.common.protocol.messages import records
+from airfed.common.transport.service import INVITE, Disconnect, Invitation, printable
+from airfed.server.federation.replies import MALFORMED
+from airfed.server.transport.direct_grid import DirectGrid
+from airfed.server.transport.sessions import Inbox, Session, SessionServer
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.5
+SETTLE_S = 2.0
+INVITATION_TTL_S = 1e9
+"""An invitation is answered when its stream ends, which may be after Flower's usual 12 hours."""
+
+
+class DeployedGrid(DirectGrid):
+    """Stands before `flower`, the Grid that the SuperLink gave the ServerApp."""
+
+    def __init__(self, flower: Grid, session_server: SessionServer) -> None:
+        super().__init__(flower.run.run_id)
+        self.flower, self.session_server = flower, session_server
+
+    def user_of(self, node: int) -> int:
+        return self.session_server.nodes.index(node)
+
+    def dismiss(self, node: int, disconnect: Disconnect) -> None:
+        if session := self.session_server.sessions().get(node):
+            self.session_server.dismiss(session, disconnect)
+
+    def _settled_sessions(self) -> dict[int, Session]:
+        """Hold on briefly after a loss.
+
+        Clients that are stopped together are then missed together, and the run ends at its last
+        checkpoint. Otherwise it would save rounds that the stragglers had trained alone.
+        """
+        time.sleep(max(0, self.session_server.last_loss_s + SETTLE_S - time.monotonic()))
+        return self.session_server.sessions()
+
+
+class StockGrid(DeployedGrid):
+    """Every message goes through the SuperLink, and starts a new process on its node."""
+
+    def get_node_ids(self) -> Iterable[int]:
+        return self._settled_sessions().keys() & self.flower.get_node_ids()
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        sessions, deadline = self._settled_sessions(), _deadline(timeout)
+        asked = [message for message in messages if message.metadata.dst_node_id in sessions]
+        pending, replies = dict(zip(self.flower.push_messages(asked), asked, strict=True)), []
+        while pending and time.monotonic() < deadline:
+            time.sleep(POLL_S)
+            for message_id, message in list(pending.items()):
+                node = message.metadata.dst_node_id
+                reply = _pull(self.flower, message_id, message)
+                if reply or self.session_server.sessions().get(node) is not sessions[node]:
+                    del pending[message_id]
+                    replies += [reply] if reply else []
+        return replies
+
+
+class StreamGrid(DeployedGrid):
+    """One message through the SuperLink invites a node to a stream, which carries all others."""
+
+    def get_node_ids(self) -> Iterable[int]:
+        """Those that are ready. One that has missed a deadline is not, until it has answered."""
+        sessions = self._settled_sessions()
+        return [
+            node for node, session in sessions.items() if session.streaming and not session.owed_to
+        ]
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> Iterable[Message]:
+        sessions, deadline = self._settled_sessions(), _deadline(timeout)
+        inbox: Inbox = SimpleQueue()
+        pending, replies = {}, []
+        for message in messages:
+            session = sessions.get(message.metadata.dst_node_id)
+            if session and self.session_server.send(session, wire.encode(message), inbox):
+                pending[session] = message
+        with suppress(Empty):
+            while pending:
+                session, frame = inbox.get(timeout=max(0, deadline - time.monotonic()))
+                message = pending.pop(session)
+                if frame is not None:
+                    replies.append(_decode(frame, message))
+        for session in pending:
+            log.info("User %d has not answered within %g s.", session.user, timeout)
+        return replies
+
+    @contextmanager
+    def inviting(self, setup: RecordDict) -> Iterator[None]:
+        """Invite each new session's node. With `setup` it gets ready before it takes messages."""
+        done = threading.Event()
+        host = threading.Thread(target=self._invite, args=(setup, done), daemon=True)
+        host.start()
+        try:
+            yield
+        finally:
+            done.set()
+            host.join()
+
+    def _invite(self, setup: RecordDict, done: threading.Event) -> None:
+        known: set[int] = set()
+        invited: dict[Session, tuple[str, Message]] = {}
+        while not done.wait(POLL_S):
+            waiting = [
+                session
+                for session in self.session_server.sessions().values()
+                if not session.streaming
+            ]
+            invited = {session: invited[session] for session in waiting if session in invited}
+            online = set(self.flower.get_node_ids()) if waiting else set()
+            # The SuperLink keeps messages for a node that has been there before, so one that
+            # returns finds its invitation at its first poll.
+            known |= online
+            for session in waiting:
+                if session not in invited and session.node in known:
+                    content = RecordDict({**setup, **records(Invitation(session.token))})
+                    message = Message(content, session.node, INVITE, ttl=INVITATION_TTL_S)
+                    (message_id,) = self.flower.push_messages([message])
+                    invited[session] = message_id, message
+                elif session.node in online and (reply := _pull(self.flower, *invited[session])):
+                    cause = printable(str(reply.error.reason)) if reply.has_error() else "it ended"
+                    address = self.session_server.address
+                    reason = f"its ClientApp did not reach {address}: {cause}"
+                    self.session_server.dismiss(session, Disconnect(status="retry", reason=reason))
+
+
+def _deadline(timeout: float | None) -> float:
+    return time.monotonic() + (threading.TIMEOUT_MAX / 2 if timeout is None else timeout)
+
+
+def _decode(frame: bytes, asked: Message) -> Message:
+    try:
+        return _addressed(wire.decode(frame), asked)
+    except ValueError as error:
+        return _refused(error, asked)
+
+
+def _pull(flower: Grid, message_id: str, asked: Message) -> Message | None:
+    try:
+        return next((_addressed(one, asked) for one in flower.pull_messages([message_id])), None)
+    except Exception as error:  # Flower parses what the node sent, and may raise anything.
+        return _refused(error, asked)
+
+
+def _addressed(reply: Message, asked: Message) -> Message:
+    """A reply is from the node that was asked, whatever its metadata claim."""
+    if reply.has_error():
+        return Message(reply.error, reply_to=asked)
+    return Message(reply.content, reply_to=asked)
+
+
+def _refused(error: Exception, asked: Message) -> Message:
+    return Message(Error(MALFORMED, f"its reply was refused: {error}"), reply_to=asked)
