@@ -9,20 +9,25 @@ import sys
 import time
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from airfed.benchmarks.solvers import DRAWS, NOISE_DBM, POWERS_DBM, compare, draws, timed
+from airfed.common.arrays import Real
+from airfed.common.radio import UplinkChannels
 from airfed.common.radio.file import read_uplink
 from airfed.common.radio.medium import Medium
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.scenario.sections.radio import Radio
-from airfed.server.allocation import SOLVERS, allocate
+from airfed.server.allocation import SOLVERS, Plan, allocate
 from airfed.server.allocation.problem import Problem
 
+Cells = list[UplinkChannels]
 
-def against_best_known(folder):
+
+def against_best_known(folder: Path) -> None:
     with (folder / "best-known.csv").open() as file:
         table = list(csv.DictReader(file))
     for power_dbm in POWERS_DBM:
@@ -32,7 +37,7 @@ def against_best_known(folder):
         print(*compare(cells, power_dbm, known), sep="\n")
 
 
-def baselines(cells):
+def baselines(cells: Cells) -> None:
     for solver in [name for name in SOLVERS.parts if name not in {"paper", "thorough"}]:
         timed(cells[0], 45, solver)
         runs = [timed(cell, 45, solver) for cell in cells]
@@ -40,8 +45,8 @@ def baselines(cells):
         print(f"{solver}: {senders:.1f} senders, {1e3 * np.mean([t for _, t in runs]):.1f} ms")
 
 
-def discrete_phases(cells):
-    def objectives(**options):
+def discrete_phases(cells: Cells) -> None:
+    def objectives(**options: Any) -> Real:
         return np.array([allocate(cell, 45, NOISE_DBM, **options).objective for cell in cells])
 
     for bits in (1, 2, 3):
@@ -50,16 +55,16 @@ def discrete_phases(cells):
             print(f"{bits} bits by {way}: b rises by {loss:.1%}")
 
 
-def vote_error(plan, own_error):
+def vote_error(plan: Plan, own_error: float) -> float:
     """Exactly, for a majority with a coin for ties."""
     wrong = own_error + (1 - 2 * own_error) * plan.ber[plan.band >= 0]
     chances = reduce(np.convolve, ([1 - chance, chance] for chance in wrong), np.ones(1))
-    return chances @ np.heaviside(2 * np.arange(len(chances)) - len(wrong), 0.5)
+    return float(chances @ np.heaviside(2 * np.arange(len(chances)) - len(wrong), 0.5))
 
 
-def ties(cells):
+def ties(cells: Cells) -> None:
     """The power that tie-aware plans save at equal mean vote error, from 36 to 60 dBm."""
-    powers = np.arange(30, 65, 2)
+    powers = range(30, 65, 2)
     plans = [
         [[allocate(cell, power, NOISE_DBM, tie_aware=flag) for cell in cells] for power in powers]
         for flag in (False, True)
@@ -69,14 +74,14 @@ def ties(cells):
             np.array([np.mean([vote_error(plan, own_error) for plan in row]) for row in rows])
             for rows in plans
         )
-        saved = (powers - np.interp(-plain, -aware, powers))[3:-2]
+        saved = (np.array(powers) - np.interp(-plain, -aware, powers))[3:-2]
         print(
             f"own sign error {own_error}: tie-aware saves {saved.min():.1f} to {saved.max():.1f} "
             f"dB, {saved.mean():.1f} on average"
         )
 
 
-def warm_starts():
+def warm_starts() -> None:
     """The default scenario's cell as it fades, with priorities from 1 to 10."""
     medium, rng, solution, seconds = Medium(Radio(), 8, 0), np.random.default_rng(0), None, []
     for round_ in range(1, 201):

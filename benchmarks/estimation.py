@@ -6,16 +6,19 @@ Finished runs in the folder are kept, so an interrupted study goes on where it s
 """
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from airfed.common.scenario import load_scenario
 from airfed.lab.data.standard_channels import export
 from airfed.lab.running import execute
 from airfed.server.storage.run_folder import RunFolder
 
-AVERAGING = {"strategy": "average", "uplink.channel": "ideal", "rounds": 300}
-MEASURED = {"evaluation.curve_snr_db": [0, 10, 20, 30], "training.final_step": 1e-3}
-CASES = {
+Keys = dict[str, Any]
+AVERAGING: Keys = {"strategy": "average", "uplink.channel": "ideal", "rounds": 300}
+MEASURED: Keys = {"evaluation.curve_snr_db": [0, 10, 20, 30], "training.final_step": 1e-3}
+CASES: dict[str, tuple[str, Keys]] = {
     "ideal": ("ideal-array", {}),
     "wideband": ("ideal-array", {"data.wideband": True, "rounds": 100, "training.step": 0.003}),
     "32-pilots": ("ideal-array", {"data.pilots": 32}),
@@ -35,12 +38,12 @@ BASELINES = ("untrained", "ls", "lmmse", "nomp", "nomp_true_array", "cramer_rao"
 HEADINGS = ("Case", "SNR", "Federated", "Worst user", "Centralized", "Local, own", "Local, all")
 
 
-def train(folder, preset, overrides):
+def train(folder: Path, preset: str, overrides: Keys) -> dict[str, Any]:
     run = RunFolder(folder)
     return execute(load_scenario(preset, overrides), run, resume=folder.exists())
 
 
-def channel_file(case, out, factory):
+def channel_file(case: str, out: Path, factory: Path | None) -> Keys:
     if case == "factory":
         return {"data.file": factory}
     if case not in {"cdl-c", "umi"}:
@@ -50,7 +53,7 @@ def channel_file(case, out, factory):
     return {"data.file": file}
 
 
-def rows(case, out, factory):
+def rows(case: str, out: Path, factory: Path | None) -> Iterator[list[str]]:
     preset, overrides = CASES[case]
     overrides = overrides | channel_file(case, out, factory)
     alone = overrides | {"evaluation.baselines": False, "data.local_user": LOCAL_USER}
@@ -61,7 +64,7 @@ def rows(case, out, factory):
     )
     for at, snr_db in enumerate(overrides.get("evaluation.curve_snr_db", [20])):
 
-        def score(summary, name="nmse_db", at=at):
+        def score(summary: dict[str, Any], name: str = "nmse_db", at: int = at) -> Any:
             if "by_snr" in summary:
                 return summary["by_snr"][name][at] if name in summary["by_snr"] else None
             return (summary | summary["baselines"]).get(name)
@@ -73,7 +76,7 @@ def rows(case, out, factory):
         yield [case, str(snr_db), *("" if one is None else f"{one:.1f}" for one in scores)]
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))

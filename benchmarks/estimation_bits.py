@@ -6,14 +6,17 @@ Both use the default channels and an error-free link. Each point is a whole run.
 """
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from airfed.benchmarks.estimation import AVERAGING, train
+from airfed.benchmarks.estimation import AVERAGING, Keys, train
 
-COMMON = {"evaluation.baselines": False, "uplink.channel": "ideal"}
+Point = tuple[int, float, str]
+"""Bits, NMSE in dB, and a label."""
+COMMON: Keys = {"evaluation.baselines": False, "uplink.channel": "ideal"}
 VOTE = {"training.step": 0.03, "training.final_step": 5e-4}
 ROUNDS = (50, 100, 200, 400)
 UPLOADS = ((1, 3), (1, 4), (1, 6), (2, 6), (4, 6))
@@ -29,13 +32,13 @@ TARGETS_DB = (-35, -40, -43)
 MATRIX_BITS = 2 * 32 * 128 * 6 + 32
 
 
-def federated(out):
+def federated(out: Path) -> Iterator[Point]:
     for rounds in ROUNDS:
         summary = train(out / f"vote-{rounds}", "default", COMMON | VOTE | {"rounds": rounds})
         yield sum(summary[name] for name in TRAINING_BITS), summary["nmse_db"], f"{rounds} rounds"
 
 
-def centralized(out):
+def centralized(out: Path) -> Iterator[Point]:
     """The upload, and one broadcast of the finished model."""
     for count, bits in UPLOADS:
         upload = {
@@ -48,14 +51,14 @@ def centralized(out):
         yield sent, summary["nmse_db"], f"{count} x {bits} bits"
 
 
-def bits_for(target_db, points):
+def bits_for(target_db: float, points: list[Point]) -> float:
     """Between the measured points, along the best NMSE so far; NaN outside them."""
     bits, nmse_db, _ = zip(*points, strict=True)
     gain = -np.minimum.accumulate(nmse_db)
-    return np.exp(np.interp(-target_db, gain, np.log(bits), left=np.nan, right=np.nan))
+    return float(np.exp(np.interp(-target_db, gain, np.log(bits), left=np.nan, right=np.nan)))
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     parser.add_argument("image", type=Path)

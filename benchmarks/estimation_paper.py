@@ -6,20 +6,20 @@ python benchmarks/estimation_paper.py runs/paper
 import argparse
 from pathlib import Path
 
-from airfed.benchmarks.estimation import AVERAGING, train
+from airfed.benchmarks.estimation import AVERAGING, Keys, train
 from airfed.common.errors import RunFailed
 
-QUICK = {"evaluation.baselines": False, "rounds": 200}
+QUICK: Keys = {"evaluation.baselines": False, "rounds": 200}
 SMALL = QUICK | {"model.filters": 16, "model.units": 256}
 SMALL |= {"training.optimizer": "adam", "training.step": 0.003, "training.final_step": 3e-4}
 MODELS = {"paths": ("default", AVERAGING | QUICK), "channelnet": ("channelnet", SMALL)}
 
 
-def both_ways(**keys):
+def both_ways(**keys: object) -> Keys:
     return {f"{way}.{key}": value for way in ("uplink", "downlink") for key, value in keys.items()}
 
 
-LINKS = {
+LINKS: dict[str, Keys] = {
     "error-free": {},
     "5-bits": both_ways(bits=5),
     "15-dB": both_ways(channel="awgn", snr_db=15),
@@ -40,7 +40,7 @@ RUNS = {
 }
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
     out = parser.parse_args().out

@@ -9,18 +9,20 @@ in OUT, so the script may be stopped and started again.
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from airfed import lab
+from airfed.lab import api
 
-AIRCOMP = {"strategy": "average", "uplink.bits": 32, "uplink.channel": "aircomp"}
-PLAIN = {"uplink.dither": 0, "uplink.vote": "majority"}
-ERROR_FREE = {
+Keys = dict[str, Any]
+AIRCOMP: Keys = {"strategy": "average", "uplink.bits": 32, "uplink.channel": "aircomp"}
+PLAIN: Keys = {"uplink.dither": 0, "uplink.vote": "majority"}
+ERROR_FREE: dict[str, Keys] = {
     "Error-free, airfed's vote": {"uplink.channel": "ideal"},
     "Error-free, the paper's vote": {"uplink.channel": "ideal"} | PLAIN,
 }
-SCHEMES = {
+SCHEMES: dict[str, Keys] = {
     "airfed": {},
     "The paper's solver and vote": {"allocation.solver": "paper"} | PLAIN,
     "OFDMA, common rate": {"allocation.solver": "ofdma"},
@@ -31,19 +33,18 @@ SCHEMES = {
     "AirComp, DC, no RIS": AIRCOMP | {"allocation.solver": "aircomp-dc-no-ris"},
     "One-bit AirComp, SCA": {"uplink.channel": "aircomp", "allocation.solver": "aircomp-sca"},
 }
-START = {"training.step": 0.004, "allocation.gamma": 10}
 FACTORS = {"training.step": 2, "allocation.gamma": 4}
 MOST_MOVES = 3
 
 
-def run(settings):
+def run(settings: Keys) -> dict[str, Any]:
     name = "_".join(f"{key.split('.')[-1]}={settings[key]}" for key in sorted(settings))
     folder = Path(sys.argv[1], name)
     resume = (folder / "scenario.toml").exists()
-    return lab.run("fashion", settings, out=folder, resume=resume, quiet=True).summary
+    return api.run("fashion", settings, out=folder, resume=resume, quiet=True).summary
 
 
-def climb(settings, key):
+def climb(settings: Keys, key: str) -> Keys:
     """`settings` with `key` moved by its factor, up or else down, while that helps."""
     for factor in (FACTORS[key], 1 / FACTORS[key]):
         best = settings
@@ -57,13 +58,15 @@ def climb(settings, key):
     return best
 
 
-def row(name, power, settings):
-    settings, gated = settings | START | {"seed": 0}, "-dc" in settings.get("allocation.solver", "")
-    settings = climb(climb(settings, "allocation.gamma") if gated else settings, "training.step")
+def row(name: str, power: str, settings: Keys) -> None:
+    settings = settings | {"training.step": 0.004, "seed": 0}
+    if gated := "-dc" in settings.get("allocation.solver", ""):
+        settings = climb(settings | {"allocation.gamma": 10}, "allocation.gamma")
+    settings = climb(settings, "training.step")
     runs = [run(settings | {"seed": seed}) for seed in range(3)]
     accuracy = [100 * one["accuracy"] for one in runs]
 
-    def mean(key, form):
+    def mean(key: str, form: str) -> str:
         return "-" if runs[0][key] is None else format(np.mean([one[key] for one in runs]), form)
 
     cells = [
@@ -74,7 +77,7 @@ def row(name, power, settings):
         mean("airtime_s", ".1f"),
         mean("energy_j", ".0f"),
         mean("channel_uses", ".2g"),
-        f"{settings['training.step']:g}" + f", {settings['allocation.gamma']:g}" * gated,
+        f"{settings['training.step']:g}" + (f", {settings['allocation.gamma']:g}" if gated else ""),
     ]
     print("|", " | ".join(cells), "|", flush=True)
 

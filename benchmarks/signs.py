@@ -8,8 +8,7 @@ import numpy as np
 from airfed.benchmarks.timing import best_s
 from airfed.common.link import LinkState
 from airfed.common.scenario import load_scenario
-from airfed.server.policies import View
-from airfed.server.scheduler import Schedule
+from airfed.server.rule import RoundFacts
 from airfed.server.strategies import MajorityVote
 
 USERS, SIZES = 11, (10**4, 10**6, 10**7)
@@ -18,17 +17,12 @@ LINK = LinkState.known(0.9)
 
 def compare(size: int) -> dict[str, object]:
     rng, vote = np.random.default_rng(0), MajorityVote(load_scenario("default", {"users": USERS}))
-    gradient, everyone, none = (
-        rng.standard_normal(size, np.float32),
-        np.ones(USERS, bool),
-        np.zeros(USERS, int),
-    )
-    view = View(1, everyone, everyone, none, none, {})
-    vote.schedule = Schedule(view, dict.fromkeys(range(USERS), LINK))
+    gradient, link = rng.standard_normal(size, np.float32), vote.exchange.link
+    vote.begin(1, RoundFacts(reliability=dict.fromkeys(range(USERS), 1 - 2 * LINK.ber)))
 
     def ours() -> object:
-        signals = {user: vote.link.send(gradient, LINK, rng) for user in range(USERS)}
-        return vote.step(1, gradient, vote.receive(1, signals))
+        signals = {user: link.send(gradient, LINK, rng) for user in range(USERS)}
+        return vote.step(1, gradient, {user: link.decode(signals[user]) for user in signals})
 
     def plain() -> object:
         flips = (np.where(rng.random(size, np.float32) < LINK.ber, -1, 1) for _ in range(USERS))

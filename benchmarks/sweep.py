@@ -12,9 +12,9 @@ from pathlib import Path
 SWEEP = ["sweep", "quick", "--seeds", "8", "--set", "rounds=400"]
 
 
-def seconds(workers):
+def seconds(workers: int) -> float:
     with tempfile.TemporaryDirectory() as out:
-        command = [Path(sys.executable).with_name("airfed"), *SWEEP, "--out", out]
+        command = [str(Path(sys.executable).with_name("airfed")), *SWEEP, "--out", out]
         began = time.perf_counter()
         subprocess.run([*command, "--workers", str(workers)], check=True, capture_output=True)
         return time.perf_counter() - began

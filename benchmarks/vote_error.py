@@ -8,29 +8,25 @@ the shipped link and the shipped tally, and the error is the mean over ten draws
 
 import numpy as np
 
-from airfed.common.scenario import load_scenario
-from airfed.server.policies import View
+from airfed.lab.cell import Cell
+from airfed.server.rule import RoundFacts
 from airfed.server.strategies import MajorityVote
 
 SEEDS, SIGNS, OWN_ERROR = range(10), 40_000, 0.3
 PAPER_DBM, OUR_DBM = (35, 40, 45, 50, 55), np.arange(25, 58, 3)
-EVERYONE, NONE = np.ones(11, bool), np.zeros(11, int)
 
 
-def vote_error(solver, kind, power_dbm):
+def vote_error(solver: str, kind: str, power_dbm: float) -> float:
     errors = []
     for seed in SEEDS:
         settings = {"seed": seed, "radio.power_dbm": float(power_dbm), "allocation.solver": solver}
-        rule = {"uplink.vote": kind, "uplink.dither": 0}
-        vote = MajorityVote(load_scenario("fashion", settings | rule))
-        vote.schedule = vote.scheduler.schedule(View(1, EVERYONE, EVERYONE, NONE, NONE, {}))
-        heard = {}
-        for user, state in vote.schedule.links.items():
-            rng = np.random.default_rng([seed, user])
-            signal = vote.link.send(rng.random(SIGNS) - OWN_ERROR, state, rng)
-            heard[user] = vote.link.encoder.decode(signal)
+        cell = Cell("fashion", settings | {"uplink.vote": kind, "uplink.dither": 0})
+        vote, plan, rng = MajorityVote(cell.scenario), cell.allocate(), np.random.default_rng(seed)
+        vote.begin(1, RoundFacts(reliability=dict(enumerate(1 - 2 * plan.ber))))
+        own = {user: rng.random(SIGNS) - OWN_ERROR for user in plan.solution.devices.tolist()}
+        heard = cell.send(plan, own)
         errors.append(np.mean(1 - np.sign(vote.tally(heard))) / 2)
-    return np.mean(errors)
+    return float(np.mean(errors))
 
 
 if __name__ == "__main__":
@@ -39,7 +35,7 @@ if __name__ == "__main__":
     print("|---" * (1 + len(PAPER_DBM)) + "|")
     print("| Its vote error |", " | ".join(f"{error:.3f}" for error in papers), "|")
     for kind in ("majority", "weighted", "soft"):
-        ours = np.array([vote_error("fast", kind, power) for power in OUR_DBM])
+        ours = np.array([vote_error("fast", kind, float(power)) for power in OUR_DBM])
         saved = PAPER_DBM - np.interp(
             -papers, np.maximum.accumulate(-ours), OUR_DBM, np.nan, np.nan
         )

@@ -8,12 +8,12 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
+from airfed.client import handlers
 from airfed.client.deployment.device_config import has_own_data
 from airfed.client.deployment.stream import answer_stream
 from airfed.client.device import devices_of
 from airfed.client.joining import greet
 from airfed.client.mods import downlink_mod, uplink_mod
-from airfed.client.training import handlers as learning
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput, out_of_memory
 from airfed.common.protocol import messages
@@ -74,7 +74,7 @@ def whole_pool_only(message: Message, context: Context, call_next: ClientAppCall
     return call_next(message, context)
 
 
-app.train(mods=[downlink_mod, uplink_mod])(learning.train)
-app.train("report", mods=[downlink_mod])(learning.report)
-app.evaluate(mods=[downlink_mod])(learning.validate)
-app.evaluate("test", mods=[whole_pool_only, downlink_mod])(learning.test)
+app.train(mods=[downlink_mod, uplink_mod])(handlers.train)
+app.train("report", mods=[downlink_mod])(handlers.report)
+app.evaluate(mods=[downlink_mod])(handlers.validate)
+app.evaluate("test", mods=[whole_pool_only, downlink_mod])(handlers.test)

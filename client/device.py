@@ -1,19 +1,21 @@
 """A user's data and model, kept in memory between messages."""
 
-from functools import lru_cache
-from typing import cast
+from functools import cached_property, lru_cache
+from typing import Any
 
-from flwr.app import Context
+from flwr.app import ArrayRecord, Context
 from torch import nn
 
 from airfed.client.setup import scenario_of, user_of
-from airfed.common.arrays import Arrays, Real
+from airfed.common.arrays import Arrays
 from airfed.common.learning.hardware import place, prepare_device
 from airfed.common.learning.threads import use_one_thread
-from airfed.common.learning.weights import set_buffers, set_weights
+from airfed.common.learning.weights import set_buffers
+from airfed.common.protocol.messages import Broadcast
+from airfed.common.protocol.records import flatten, unflatten
 from airfed.common.scenario import Scenario
 from airfed.common.tasks import build_task, initial_model
-from airfed.common.tasks.base import LocalData, Prepared
+from airfed.common.tasks.base import LocalData, SharesPrior, Task
 
 
 class Devices:
@@ -24,11 +26,17 @@ class Devices:
     """
 
     def __init__(self, scenario: Scenario) -> None:
-        use_one_thread()
-        prepare_device(scenario.device)
-        self.scenario, self.task = scenario, build_task(scenario)
+        self.scenario = scenario
         self._data: dict[int, LocalData] = {}
         self._model: nn.Module | None = None
+        self._last_vote: tuple[object, ArrayRecord] = None, ArrayRecord()
+
+    @cached_property
+    def task(self) -> Task:
+        """Another's Flower app, which takes only the mods, never builds it."""
+        use_one_thread()
+        prepare_device(self.scenario.device)
+        return build_task(self.scenario)
 
     def data(self, context: Context) -> LocalData:
         if (user := user_of(context)) not in self._data:
@@ -39,16 +47,24 @@ class Devices:
         shape, scenario = self.data(context).describe().shape, self.scenario
         return place(initial_model(self.task, shape, scenario.seed), scenario.device)
 
-    def model(self, context: Context, weights: Real, buffers: Arrays) -> nn.Module:
+    def model(self, context: Context, buffers: Arrays) -> nn.Module:
+        """The caller sets its weights."""
         if self._model is None:
             self._model = self.untrained(context).eval()
-        set_weights(self._model, weights)
         set_buffers(self._model, buffers)
         return self._model
 
     def prior(self, context: Context) -> Arrays:
         """The user's share in what the task prepares its model with."""
-        return cast(Prepared, self.data(context)).prior()
+        return data.prior() if isinstance(data := self.data(context), SharesPrior) else {}
+
+    def after_vote(self, broadcast: Broadcast, replica: Any) -> ArrayRecord:
+        """The result serves all the users that this process plays."""
+        asked, voted = self._last_vote
+        if asked != (broadcast, replica):
+            voted = unflatten(broadcast.apply(flatten(replica)), replica)
+            self._last_vote = (broadcast, replica), voted
+        return voted
 
 
 def devices_of(context: Context) -> Devices:

@@ -1,4 +1,4 @@
-"""Array types, and the two operations on complex arrays that every model here needs."""
+"""Array types, and the few operations on them that every package needs."""
 
 from typing import Any, TypeAlias
 
@@ -23,3 +23,20 @@ def complex_normal(rng: Generator, shape: tuple[int, ...]) -> Complex:
 def power(values: Complex) -> Real:
     """The squared magnitude of each entry."""
     return values.real**2 + values.imag**2
+
+
+def nest(**parts: Arrays) -> Arrays:
+    """One set of arrays from those of several owners."""
+    return {
+        f"{owner}.{name}": array for owner, part in parts.items() for name, array in part.items()
+    }
+
+
+def part_of(state: Arrays, owner: str) -> Arrays:
+    """One owner's arrays out of the result of `nest`."""
+    prefix = f"{owner}."
+    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+
+
+def bits_of(arrays: Arrays) -> int:
+    return 8 * sum(array.nbytes for array in arrays.values())

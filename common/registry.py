@@ -1,25 +1,58 @@
-"""Named choices for one scenario key."""
+"""Named choices for one scenario key, and their options.
 
-from collections.abc import Mapping
+A part's options are the keyword-only parameters of its class or function.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar, cast
+from functools import cache, partial
+from typing import Any, Generic, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from airfed.common import plugins
 from airfed.common.errors import BadInput, suggestion
+from airfed.common.scenario.schema import Options
+from airfed.common.scenario.sections.keys import explain
 
-Part = TypeVar("Part")
+Built = TypeVar("Built")
+
+
+@cache
+def options_of(part: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Each has an annotation: the stated one, or else the type of its default."""
+    parameters = inspect.signature(part).parameters.values()
+    if not any(one.kind is one.KEYWORD_ONLY for one in parameters):
+        return {}
+    options = {}
+    for name, one in inspect.signature(part, eval_str=True).parameters.items():
+        if one.kind is one.KEYWORD_ONLY:
+            implied = type(one.default) if isinstance(one.default, int | float | str) else Any
+            options[name] = one.replace(annotation=implied) if one.annotation is one.empty else one
+    return options
+
+
+@cache
+def _validator(part: Callable[..., Any], option: str) -> TypeAdapter[Any]:
+    return TypeAdapter(options_of(part)[option].annotation)
 
 
 @dataclass(frozen=True)
-class Registry(Generic[Part]):
+class Registry(Generic[Built]):
     """The parts that the scenario key `key` may name, besides any `module:name`."""
 
     key: str
-    parts: Mapping[str, Part]
+    parts: Mapping[str, Built]
     base: type = object
     """What a plug-in that is a class must derive from."""
 
-    def __getitem__(self, name: str) -> Part:
+    @property
+    def kind(self) -> str:
+        """Its options stand under `options.KIND`."""
+        return self.key.removesuffix(".name").rpartition(".")[2]
+
+    def __getitem__(self, name: str) -> Built:
         if plugins.is_plugin(name):
             part = plugins.load(self.key, name)
             if isinstance(part, type) and not issubclass(part, self.base):
@@ -27,9 +60,38 @@ class Registry(Generic[Part]):
                     f"{self.key} is {part.__name__}, which is no {self.base.__name__}. Derive it "
                     f"from {self.base.__module__}.{self.base.__name__}, or name it in another key."
                 )
-            return cast(Part, part)
+            return cast(Built, part)
         try:
             return self.parts[name.lower()]
         except KeyError:
             hint = suggestion(name, self.parts)
             raise BadInput(f"{self.key}: there is no {name!r}. {hint}") from None
+
+    def configured(self, name: str, options: Options) -> Built:
+        """The part with its options filled in."""
+        return self.all_configured([name], options)[0]
+
+    def all_configured(self, names: Sequence[str], options: Options) -> list[Built]:
+        """An option goes to each of the parts that declares it."""
+        parts: list[Any] = [self[name] for name in names]
+        stated, declared = options.get(self.kind, {}), [*map(options_of, parts)]
+        if unknown := stated.keys() - (known := set[str]().union(*declared)):
+            hint = suggestion(min(unknown), known) if known else "It has none."
+            named = " or ".join(name.rpartition("/")[2] for name in names) or "[]"
+            raise BadInput(
+                f"options.{self.kind}.{min(unknown)} is no option of {self.key} = {named}. {hint}"
+            )
+        return [self._bind(part, stated) for part in parts]
+
+    def _bind(self, part: Any, stated: Mapping[str, Any]) -> Any:
+        values = {}
+        for name, option in options_of(part).items():
+            key = f"options.{self.kind}.{name}"
+            if name in stated:
+                try:
+                    values[name] = _validator(part, name).validate_python(stated[name])
+                except ValidationError as error:
+                    raise BadInput(explain(key, error.errors()[0])) from None
+            elif option.default is option.empty:
+                raise BadInput(f"{self.key} = {part.__name__} needs a value for {key}.")
+        return partial(part, **values) if values else part

@@ -1,17 +1,17 @@
-"""What a person drives: the command line, the engines, and `run` and `sweep` for Python."""
+"""What a person drives: the command line, the engines, and `run`, `sweep` and `Cell` for Python."""
 
+import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from airfed.lab.api import run, sweep
+    from airfed.lab.cell import Cell
 
-__all__ = ["run", "sweep"]
+__all__ = ["Cell", "run", "sweep"]
 
 
 def __getattr__(name: str) -> Any:
     """They are imported when first used, so that the command line starts at once."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from airfed.lab import api
-
-    return getattr(api, name)
+    return pkgutil.resolve_name(f"{__name__}.{'cell' if name == 'Cell' else 'api'}:{name}")

@@ -5,6 +5,7 @@ import gc
 import pkgutil
 import signal
 import sys
+from typing import Annotated
 
 import typer.core
 
@@ -21,6 +22,28 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from airfed.common.version import VERSION
+
+        print(f"airfed {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 for module in pkgutil.iter_modules(commands.__path__):
     app.command()(pkgutil.resolve_name(f"{commands.__name__}.{module.name}:{module.name}"))
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from rich.console import Console
 
@@ -19,6 +19,9 @@ from airfed.lab.engines.processes import usable_cores, worker_processes
 from airfed.lab.output.progress import follow
 from airfed.server.storage.run_folder import RunFolder
 
+if TYPE_CHECKING:
+    from airfed.common.tasks.base import Task
+
 Engine = Literal["local", "flower"]
 Launch = Callable[[dict[str, Any], RunFolder], None]
 """Runs the ServerApp with a run config, to its end."""
@@ -28,10 +31,20 @@ FAILURES = {"refused": BadInput, "diverged": Diverged, "failed": RunFailed}
 def check(scenario: Scenario) -> str:
     """Refuse a scenario that cannot run, before anything starts. Returns how its data are read."""
     from airfed.common.learning.hardware import prepare_device
-    from airfed.server.training import TrainingLoop
 
     prepare_device(scenario.device)
-    return TrainingLoop(scenario).task.load(0).describe().origin
+    return check_parts(scenario).load(0).describe().origin
+
+
+def check_parts(scenario: Scenario) -> "Task":
+    """Build the parts of both sides, which checks their names and options. No data are read."""
+    from airfed.client.stages import build_stages
+    from airfed.client.training import build_trainer
+    from airfed.server.training import TrainingLoop
+
+    build_trainer(scenario)
+    build_stages(scenario)
+    return TrainingLoop(scenario).task
 
 
 def execute(
@@ -86,7 +99,7 @@ def run_for_user(
 
 def is_interactive(scenario: Scenario) -> bool:
     """Whether only this process can run it."""
-    return any(map(in_main, plugins_of(scenario.flat()).values()))
+    return any(map(in_main, plugins_of(scenario.flat())))
 
 
 def outcome(folder: RunFolder) -> dict[str, Any]:

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airfed.common.arrays import Arrays, Index, Mask, Real
+from airfed.common.arrays import Index, Mask, Real
 from airfed.common.errors import RunFailed
+from airfed.common.parts import Part
 from airfed.common.protocol.messages import Report
 from airfed.common.radio import UplinkChannels
 from airfed.common.registry import Registry
 from airfed.common.scenario import Scenario
 
 MEMORY_ROUNDS = 10
+"""Influence is averaged over so many rounds: about half the default fading's coherence time."""
 FAIRNESS = 4
 """A user with half another's influence gets 2 to this power times its priority."""
 MAX_PRIORITY = 10
@@ -39,9 +42,15 @@ class View:
     best_snr: Real | None = None
     """With all the power, the best sub-band and the RIS to itself."""
 
+    @classmethod
+    def of_everyone(cls, round_: int, users: int) -> Self:
+        """Outside a run: all are present, with one sample each, and none has been heard."""
+        everyone = np.ones(users, bool)
+        return cls(round_, everyone, everyone, np.ones(users, int), np.zeros(users, int), {})
 
-class Policy:
-    """The one-bit paper's: any user's data can stand in for any other's."""
+
+class Policy(Part):
+    """Wants all users alike, so the best links win. This is the one-bit paper's scheduler."""
 
     needs_reports = False
 
@@ -55,38 +64,26 @@ class Policy:
     def record(self, influence: Real, view: View) -> None:
         """Learn each user's share in the round's step: 0 if unheard, 1 if alone and clear."""
 
-    def state(self) -> Arrays:
-        """All that the policy has learned, for the checkpoint."""
-        return {}
-
-    def restore(self, state: Arrays) -> None:
-        """Go on from `state`."""
-
 
 class Coverage(Policy):
     """Keeps every user's data in the model: its priority rises as its influence falls behind."""
 
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(scenario)
-        self._influence = np.full(scenario.user_count, 1 / math.sqrt(scenario.user_count))
+        users = scenario.user_count
+        self.context.state["influence"] = np.full(users, 1 / math.sqrt(users))
 
     def priority(self, view: View) -> Real:
-        eligible = view.present & view.reachable
-        lead = self._influence.max(where=eligible, initial=0) or 1.0
-        lag = lead / np.maximum(self._influence, lead * MAX_PRIORITY ** (-1 / FAIRNESS))
+        eligible, influence = view.present & view.reachable, self.context.state["influence"]
+        lead = influence.max(where=eligible, initial=0) or 1.0
+        lag = lead / np.maximum(influence, lead * MAX_PRIORITY ** (-1 / FAIRNESS))
         priority: Real = eligible * lag**FAIRNESS
         return priority
 
     def record(self, influence: Real, view: View) -> None:
-        """The standing of a user who could not be chosen is frozen."""
-        eligible = view.present & view.reachable
-        self._influence += eligible * (influence - self._influence) / MEMORY_ROUNDS
-
-    def state(self) -> Arrays:
-        return {"influence": self._influence}
-
-    def restore(self, state: Arrays) -> None:
-        self._influence = state["influence"]
+        """A user's priority does not change while it cannot be chosen."""
+        eligible, recent = view.present & view.reachable, self.context.state["influence"]
+        recent += eligible * (influence - recent) / MEMORY_ROUNDS
 
 
 POLICIES = Registry[Callable[[Scenario], Policy]](

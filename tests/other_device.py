@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from airfed.common import hardware
+from airfed.common.learning import hardware
 from airfed.lab.data.estimating import read_estimator
 from helpers import TINY, gaussian, train
 

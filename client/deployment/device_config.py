@@ -10,11 +10,11 @@ from flwr.app import Context
 from pydantic import BaseModel, ConfigDict
 
 from airfed.common.errors import BadInput
-from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, plugins_of
+from airfed.common.files.axis_names import FileLayout
+from airfed.common.scenario.load import PATH_KEYS, map_plugins
 
 SERVER_KEYS = ("strategy", "scheduler", "allocation.", "radio.")
 """A device never opens the files and plug-ins that these keys name."""
-SIMULATION_KEYS = ("data.rx", "data.tx", "data.array", "data.generator")
 
 
 class DeviceConfig(BaseModel):
@@ -30,30 +30,25 @@ class DeviceConfig(BaseModel):
 
     def adapt(self, keys: dict[str, Any]) -> dict[str, Any]:
         """The server's scenario, by dotted key, as this device runs it."""
-        keys = dict(keys)
-        for name, value in plugins_of(keys).items():
-            idle = name.startswith(SERVER_KEYS)
-            keys[name] = value.replace(":", " ") if idle else self._plugin(name, value)
-        own = self._own_data(keys) if self.data else {}
+        keys = map_plugins(keys, self._plugin)
+        own = (
+            self._own_data(keys, FileLayout(self.data, self.variable, self.axes))
+            if self.data
+            else {}
+        )
         for name in PATH_KEYS - own.keys():
             if keys[name] and not name.startswith(SERVER_KEYS):
                 keys[name] = self._locate(name, Path(keys[name]))
         return keys | own
 
-    def _own_data(self, keys: dict[str, Any]) -> dict[str, Any]:
-        """The keys that put this device's file in place of its share of the scenario's data."""
-        for name, needed in (("task", "estimation"), ("data.training", "federated")):
-            if keys[name] != needed:
-                raise BadInput(f"--data needs {name} = {needed}, but the run has {keys[name]}.")
-        own: dict[str, Any] = {"data.file": self.data, "data.split": "own", "data.position": None}
-        own |= {"data.variable": self.variable, "data.axes": self.axes}
-        if not keys["data.file"]:
-            # These describe the simulation, and a file has its own.
-            own |= {name: DEFAULTS[name] for name in SIMULATION_KEYS}
-            # A file alone would turn the gate on, and the model must be the server's.
-            if keys["data.generator"] == DEFAULTS["data.generator"]:
-                own["model.gate"] = bool(keys["model.gate"])
-        return own
+    def _own_data(self, keys: dict[str, Any], file: FileLayout) -> dict[str, Any]:
+        # These load PyTorch, which the process that only supervises the node does without.
+        from airfed.common.tasks import TASKS
+        from airfed.common.tasks.base import ReadsOwnFile
+
+        if not isinstance(task := TASKS[keys["task"]], ReadsOwnFile):
+            raise BadInput(f"--data needs a task that reads one, but the run has {keys['task']}.")
+        return task.own_file_keys(keys, file)
 
     def _offers(self, path: Path) -> bool:
         inside = self.files and ".." not in path.parts and path.is_relative_to(self.files)
@@ -71,6 +66,8 @@ class DeviceConfig(BaseModel):
 
     def _plugin(self, name: str, value: str) -> str:
         """`module:name` out of `[folder/]module:name`, if its import stays in `files`."""
+        if name.startswith(SERVER_KEYS):
+            return value.replace(":", " ")
         where, _, part = value.rpartition(":")
         theirs, _, module = where.removesuffix(".py").rpartition("/")
         folder = Path(theirs) if self._offers(Path(theirs)) else self.files

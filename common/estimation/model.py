@@ -1,6 +1,6 @@
 """What every trained estimator has in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -42,6 +42,7 @@ class Design:
     filters: int | None = None
     units: int = 1024
     dropout: float = 0.5
+    options: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def sounding(self) -> PilotScheme:
@@ -115,7 +116,8 @@ class ChannelModel(nn.Module):
 
     def get_extra_state(self) -> Tensor:
         """A model file holds its design, so that it can be used without its scenario."""
-        return torch.frombuffer(bytearray(DESIGN.dump_json(self.design)), dtype=torch.uint8)
+        text = DESIGN.dump_json(self.design, exclude=None if self.design.options else {"options"})
+        return torch.frombuffer(bytearray(text), dtype=torch.uint8)
 
     def set_extra_state(self, state: Any) -> None:
         """The design has been read already, to build this model."""

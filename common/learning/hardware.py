@@ -1,7 +1,7 @@
 """Where a model's layers compute. Data, losses and the radio always stay on the CPU."""
 
 import os
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +9,11 @@ from torch import Tensor, nn
 from airfed.common.errors import BadInput
 
 Model = TypeVar("Model", bound=nn.Module)
+
+
+@runtime_checkable
+class PartlyAccelerated(Protocol):
+    def accelerated(self) -> list[nn.Module]: ...
 
 
 def prepare_device(device: str) -> None:
@@ -37,7 +42,7 @@ def place(model: Model, device: str) -> Model:
     def there(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(one.to(device) if isinstance(one, Tensor) else one for one in inputs)
 
-    for part in getattr(model, "accelerated", lambda: [model])():
+    for part in model.accelerated() if isinstance(model, PartlyAccelerated) else [model]:
         part.to(device).register_forward_pre_hook(there)
         part.register_forward_hook(lambda _, inputs, output: output.cpu())
     return model

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import safetensors.torch
@@ -86,10 +87,16 @@ def _as_vector(parts: Iterable[torch.Tensor]) -> Real:
     return np.concatenate([part.numpy(force=True) for part in parts], axis=None)
 
 
+@runtime_checkable
+class SharesMask(Protocol):
+    def shared_mask(self, rng: Generator) -> Mask: ...
+
+
 def shared_mask(model: nn.Module, seed: int, round_: int) -> Mask | None:
     """The weights that take part in a round, if the model drops the same ones for all users."""
-    draw = getattr(model, "shared_mask", None)
-    return np.asarray(draw(stream(seed, "mask", 0, round_))) if draw else None
+    if not isinstance(model, SharesMask):
+        return None
+    return np.asarray(model.shared_mask(stream(seed, "mask", 0, round_)))
 
 
 def gradient_of(loss: torch.Tensor, model: nn.Module, penalty: float = 0.0) -> Real:

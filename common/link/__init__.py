@@ -1,12 +1,14 @@
 """The uplink of one update: an encoder, then a channel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 from numpy.random import Generator
 
 from airfed.common.arrays import Real
+from airfed.common.errors import BadInput
 from airfed.common.link.aircomp import AirCompChannel
 from airfed.common.link.channels import (
     AwgnChannel,
@@ -16,8 +18,11 @@ from airfed.common.link.channels import (
     RadioChannel,
 )
 from airfed.common.link.encoders import Encoder, build_encoder
+from airfed.common.link.error_feedback import ErrorFeedback
 from airfed.common.link.signal import LinkState, Signal
+from airfed.common.parts import Part
 from airfed.common.registry import Registry
+from airfed.common.scenario.schema import Options
 from airfed.common.scenario.sections.uplink import Uplink
 
 __all__ = ["Link", "LinkState", "Signal"]
@@ -42,11 +47,45 @@ class Link:
 
     encoder: Encoder
     channel: Channel
+    feedback: ErrorFeedback | None = None
 
     @classmethod
-    def from_settings(cls, uplink: Uplink) -> Self:
-        return cls(build_encoder(uplink), CHANNELS[uplink.channel](uplink))
+    def from_settings(cls, uplink: Uplink, options: Options | None = None) -> Self:
+        encoder = build_encoder(uplink, options := options or {})
+        channel = CHANNELS.configured(uplink.channel, options)(uplink)
+        return cls(encoder, channel, ErrorFeedback() if uplink.error_feedback else None)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        return {name: part for name, part in vars(self).items() if part}
+
+    def encode(self, values: Real, rng: Generator) -> Signal:
+        if self.feedback:
+            return _checked("encoder", self.feedback.encode(self.encoder, values, rng), len(values))
+        return _checked("encoder", self.encoder.encode(values, rng), len(values))
+
+    def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
+        return _checked("channel", self.channel.transmit(signal, state, rng), signal.length)
 
     def send(self, values: Real, state: LinkState, rng: Generator) -> Signal:
         """What the base station receives when a device sends `values`."""
-        return self.channel.transmit(self.encoder.encode(values, rng), state, rng)
+        return self.transmit(self.encode(values, rng), state, rng)
+
+    def decode(self, signal: Signal) -> Real:
+        if np.shape(values := self.encoder.decode(signal)) != (signal.length,):
+            raise BadInput(
+                f"uplink.encoder decodes {np.shape(values)} values for an update of {signal.length}"
+                ". Give a short signal its positions, or write decode for it."
+            )
+        return values
+
+
+def _checked(part: str, signal: Signal, length: int) -> Signal:
+    try:
+        if not isinstance(signal, Signal):
+            raise ValueError(f"{type(signal).__name__} in place of a Signal")
+        signal = signal if signal.length == length else replace(signal, length=length)
+        signal.check()
+    except ValueError as error:
+        raise BadInput(f"uplink.{part} gave {error}.") from None
+    return signal

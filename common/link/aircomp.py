@@ -39,6 +39,11 @@ class AirCompChannel(Channel):
             )
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
+        if signal.size != signal.length or signal.positions is not None:
+            raise BadInput(
+                "uplink.channel = aircomp adds the users' symbols entry by entry, so "
+                "uplink.encoder must send every entry of an update, in order."
+            )
         fade = state.amplitude / state.estimated_amplitude
         if not signal.is_float:
             return replace(signal, soft=fade * unpack_signs(signal.payload, signal.size))

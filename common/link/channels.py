@@ -12,13 +12,17 @@ from airfed.common.arrays import PackedBits
 from airfed.common.errors import BadInput
 from airfed.common.link.modulation import MODULATIONS
 from airfed.common.link.signal import LinkState, Signal, root_mean_square
+from airfed.common.parts import Part
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 from airfed.common.seeding import random_integers
 from airfed.common.units import from_db
 
 
-class Channel:
-    """The ideal channel, which changes nothing; the others override its two halves."""
+class Channel(Part):
+    """Changes nothing.
+
+    The other channels override its two halves.
+    """
 
     needs_radio: ClassVar[bool] = False
     """Whether the optimizer decides who sends, and how well."""
@@ -43,9 +47,13 @@ class Channel:
     def is_analog(self, width: int) -> bool:
         return self.analog_floats and width == FLOAT_BITS
 
-    def symbols(self, size: int, width: int) -> int:
+    def symbols(self, signal: Signal) -> int:
         """The channel uses of one update."""
-        return size if self.is_analog(width) else math.ceil(size * width / self.modulation.bits)
+        if signal.channel_uses is not None:
+            return signal.channel_uses
+        analog = self.is_analog(signal.width)
+        bits = signal.position_bits + (0 if analog else signal.bits)
+        return analog * signal.size + math.ceil(bits / self.modulation.bits)
 
 
 class ErasureChannel(Channel):

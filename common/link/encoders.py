@@ -10,7 +10,9 @@ from numpy.random import Generator
 from airfed.common.arrays import PackedBits, Real
 from airfed.common.errors import BadInput
 from airfed.common.link.signal import Signal, root_mean_square
+from airfed.common.parts import Part
 from airfed.common.registry import Registry
+from airfed.common.scenario.schema import Options
 from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 from airfed.common.seeding import random_integers
 
@@ -18,8 +20,8 @@ SIGNS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1).astype
 
 
 @dataclass(frozen=True)
-class Encoder(ABC):
-    """Spends `uplink.bits` bits on each entry."""
+class Encoder(Part, ABC):
+    """Turns an update into a signal on the device, and back at the base station."""
 
     uplink: Uplink
 
@@ -28,32 +30,36 @@ class Encoder(ABC):
         assert self.uplink.bits is not None
         return self.uplink.bits
 
-    @property
-    def is_float(self) -> bool:
-        return self.width == FLOAT_BITS
-
     @abstractmethod
     def encode(self, values: Real, rng: Generator) -> Signal: ...
 
-    @abstractmethod
     def levels(self, signal: Signal) -> Real:
         """The entries that the payload stands for, before scaling and erasure."""
+        return signal.payload if signal.is_float else unpack_signs(signal.payload, signal.size)
 
     def decode(self, signal: Signal) -> Real:
         return signal.values(self.levels(signal))
 
+    def validate(self, signal: Signal) -> None:
+        """Raises ValueError for a reply that this encoder cannot have made."""
 
-class FloatEncoder(Encoder):
+
+class DenseEncoder(Encoder):
+    """Spends `uplink.bits` bits on each entry."""
+
+    def validate(self, signal: Signal) -> None:
+        if (signal.size, signal.width, signal.position_bits) != (signal.length, self.width, 0):
+            raise ValueError(f"{signal.size} entries of {signal.width} bits")
+
+
+class FloatEncoder(DenseEncoder):
     """Single precision."""
 
     def encode(self, values: Real, rng: Generator) -> Signal:
         return Signal(len(values), self.width, values.astype(np.float32))
 
-    def levels(self, signal: Signal) -> Real:
-        return signal.payload
 
-
-class SignEncoder(Encoder):
+class SignEncoder(DenseEncoder):
     """The sign of each entry, after uniform noise of up to `uplink.dither` times their rms.
 
     A plain sign says as much for a tiny entry as for a large one, so where users' gradients
@@ -71,11 +77,8 @@ class SignEncoder(Encoder):
             len(values), self.width, np.packbits(values > noise * np.float32(reach / 2**15))
         )
 
-    def levels(self, signal: Signal) -> Real:
-        return unpack_signs(signal.payload, signal.size)
 
-
-class UniformEncoder(Encoder):
+class UniformEncoder(DenseEncoder):
     """2^width evenly spaced levels from minus to plus the largest magnitude.
 
     The code is plain binary, so each bit adds or takes a fixed amount: flips at the rate p
@@ -118,10 +121,10 @@ ENCODERS = Registry[Callable[[Uplink], Encoder]](
 )
 
 
-def build_encoder(uplink: Uplink) -> Encoder:
+def build_encoder(uplink: Uplink, options: Options) -> Encoder:
     assert uplink.bits is not None
     fitting = {1: "sign", FLOAT_BITS: "float"}.get(uplink.bits, "uniform")
-    build = ENCODERS[fitting if uplink.encoder == "auto" else uplink.encoder]
+    build = ENCODERS.configured(fitting if uplink.encoder == "auto" else uplink.encoder, options)
     if uplink.encoder in {"sign", "uniform", "float"} - {fitting}:
         raise BadInput(
             f"uplink.encoder is {uplink.encoder}, but uplink.bits = {uplink.bits} is {fitting}."

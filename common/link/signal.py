@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import norm
 
-from airfed.common.arrays import PackedBits, Real
+from airfed.common.arrays import Index, PackedBits, Real
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 
@@ -27,6 +27,13 @@ class LinkState:
     def known(cls, amplitude: float) -> Self:
         return cls(amplitude, 0.0, amplitude)
 
+    def as_estimated(self) -> "LinkState":
+        """The link that the base station takes it for."""
+        return LinkState.known(self.estimated_amplitude)
+
+    def fields(self) -> list[float]:
+        return list(vars(self).values())
+
     @property
     def ber(self) -> float:
         """Of coherent BPSK: Q(sqrt(2 SNR))."""
@@ -35,7 +42,7 @@ class LinkState:
 
 @dataclass(frozen=True)
 class Signal:
-    """`size` entries of `width` bits each."""
+    """What one device sends: `size` entries of `width` bits each, which stand for an update."""
 
     size: int
     width: int
@@ -49,6 +56,12 @@ class Signal:
     """Which entries the receiver knows to be lost. It is not sent."""
     soft: Real | None = None
     """For signs: the receiver's real value for each, in place of the bit. It is not sent."""
+    positions: Index | None = None
+    """Where in the update the entries belong, if it is sparse. They travel without error."""
+    length: int = 0
+    """Of the update. airfed fills it in."""
+    channel_uses: int | None = None
+    """Set by a channel that takes other than `Channel.symbols`, as by sending again."""
 
     @property
     def is_float(self) -> bool:
@@ -59,6 +72,10 @@ class Signal:
         return self.size * self.width
 
     @property
+    def position_bits(self) -> int:
+        return 0 if self.positions is None else self.size * (self.length - 1).bit_length()
+
+    @property
     def side_bits(self) -> int:
         return FLOAT_BITS * sum(scalar is not None for scalar in (self.scale, self.offset))
 
@@ -67,7 +84,7 @@ class Signal:
         return np.unpackbits(self.payload, count=self.bits).reshape(self.size, self.width)
 
     def values(self, levels: Real) -> Real:
-        """The entries, from the `levels` that the payload stands for. An erased one is 0."""
+        """The update, from the `levels` that the payload stands for. An erased one is 0."""
         values = levels if self.soft is None else self.soft
         if self.scale is not None:
             values = values * self.scale
@@ -75,14 +92,38 @@ class Signal:
             values = values + self.offset
         if self.erased is not None:
             values = np.where(np.unpackbits(self.erased, count=self.size), 0, values)
+        if self.positions is not None:
+            np.add.at(update := np.zeros(self.length, values.dtype), self.positions, values)
+            return update
         return values
 
+    def check(self) -> None:
+        """Raises ValueError unless the fields fit each other."""
+        size, payload, places = self.size, self.payload, self.positions
+        if not (size >= 0 and 0 < self.width <= FLOAT_BITS and (self.channel_uses or 0) >= 0):
+            raise ValueError(f"{size} entries of {self.width} bits in {self.channel_uses} symbols")
+        if self.is_float and (payload.shape != (size,) or payload.dtype.kind != "f"):
+            raise ValueError(f"a payload of {payload.shape} {payload.dtype} for {size} floats")
+        if not self.is_float and (
+            payload.dtype != np.uint8 or payload.shape != (math.ceil(self.bits / 8),)
+        ):
+            raise ValueError(f"a payload of {payload.nbytes} bytes for {self.bits} packed bits")
+        if self.erased is not None and len(self.erased) != math.ceil(size / 8):
+            raise ValueError(f"an erasure mask of {len(self.erased)} bytes for {size} entries")
+        if self.soft is not None and (self.width, len(self.soft)) != (1, size):
+            raise ValueError(f"{len(self.soft)} soft values for {size} x {self.width} bits")
+        if places is not None and not (
+            (places.shape, places.dtype.kind in "iu") == ((size,), True)
+            and np.all((places >= 0) & (places < self.length))
+        ):
+            raise ValueError(f"positions that are not {size} whole numbers below {self.length}")
 
-def length(values: Real) -> float:
-    """The Euclidean norm, by BLAS, which neither overflows nor underflows on the way."""
+
+def euclidean_norm(values: Real) -> float:
+    """By BLAS, which neither overflows nor underflows on the way."""
     return float(norm(values, check_finite=False))
 
 
 def root_mean_square(values: Real) -> float:
     """In single precision, as a scale is sent."""
-    return float(np.float32(length(values) / math.sqrt(len(values))))
+    return float(np.float32(euclidean_norm(values) / math.sqrt(len(values))))

@@ -3,14 +3,13 @@
 | Message | Goes down | Comes back |
 |---|---|---|
 | JOIN | `Setup` | `Greeting` |
-| TRAIN | `Broadcast`, `UplinkGrant` | `Update` and changed buffers, if told to send |
+| TRAIN | `Broadcast`, `UplinkGrant`, side information | `Update` and buffers, if granted |
 | REPORT | `Broadcast`, `UplinkGrant` | `Report` |
-| VALIDATE | `Broadcast` | sums, and any error feedback, for the checkpoint |
+| VALIDATE | `Broadcast` | sums, and the state of the device's parts, for the checkpoint |
 | PRIOR, STATISTICS | nothing | arrays |
 | TEST | `Broadcast`, pooled arrays | sums |
 """
 
-import math
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -36,7 +35,10 @@ WEIGHTS = "arrays"
 """The record that holds the model on the way to a handler, and its gradient on the way back."""
 BUFFERS = "buffers"
 """The model's arrays that are averaged, and never signed, noised or stepped."""
-MEMORY = "memory"
+STATE = "state"
+"""What the parts on a device remember."""
+SIDE = "side"
+"""The arrays that a rule sends to the trainers."""
 POOLED = "pooled"
 SUMS = "sums"
 
@@ -46,9 +48,12 @@ NOT_FINITE = 102
 """Error code: the device's gradient or score was not finite."""
 BAD_INPUT = 103
 """Error code: the device cannot use its data."""
+MALFORMED = 104
+"""Error code: the server cannot read the reply."""
 NO_MEMORY = 105
 """Error code: the device has run out of memory."""
 
+NUMBERS = (int, float)
 Record = TypeVar("Record")
 
 
@@ -112,31 +117,39 @@ class Update:
     """A `Signal` in a record."""
 
     round: int
+    size: int
+    width: int
     payload: bytes
     scale: float | None = None
-    erased: bytes | None = None
     offset: float | None = None
+    channel_uses: int | None = None
+    erased: bytes | None = None
     soft: bytes | None = None
+    positions: bytes | None = None
 
     @classmethod
     def of(cls, signal: Signal, round_: int) -> "Update":
-        erased, soft = (None if x is None else x.tobytes() for x in (signal.erased, signal.soft))
-        return cls(round_, signal.payload.tobytes(), signal.scale, erased, signal.offset, soft)
+        fields: dict[str, Any] = {"round": round_}
+        for name, kind in _signal_types(signal.width).items():
+            if (value := getattr(signal, name)) is not None:
+                fields[name] = kind(value) if kind in NUMBERS else np.asarray(value, kind).tobytes()
+        return cls(**fields)
 
-    def signal(self, size: int, width: int) -> Signal:
-        """Raises ValueError unless this holds `size` entries of `width` bits."""
-        if len(self.payload) != math.ceil(size * width / 8):
-            raise ValueError(f"a payload of {len(self.payload)} bytes")
-        if self.erased is not None and len(self.erased) != math.ceil(size / 8):
-            raise ValueError(f"an erasure mask of {len(self.erased)} bytes")
-        payload = np.frombuffer(self.payload, np.float32 if width == FLOAT_BITS else np.uint8)
-        erased = None if self.erased is None else np.frombuffer(self.erased, np.uint8)
-        soft = None if self.soft is None else np.frombuffer(self.soft, np.float32)
-        if soft is not None and not (width == 1 and len(soft) == size and abs(soft).max() < 1e6):
-            raise ValueError("soft values of the wrong number or size")
-        if abs(self.offset or 0) > 1e12:
-            raise ValueError("an absurdly large offset")
-        return Signal(size, width, payload, self.scale, self.offset, erased, soft)
+    def signal(self, length: int) -> Signal:
+        """For an update of so many entries. Raises ValueError if the fields do not fit."""
+        fields: dict[str, Any] = {"length": length}
+        for name, kind in _signal_types(self.width).items():
+            if (value := getattr(self, name)) is not None:
+                fields[name] = value if kind in NUMBERS else np.frombuffer(value, kind)
+        (signal := Signal(**fields)).check()
+        return signal
+
+
+def _signal_types(width: int) -> dict[str, Any]:
+    """Of the fields that travel."""
+    numbers = {"size": int, "width": int, "scale": float, "offset": float, "channel_uses": int}
+    payload = np.float32 if width == FLOAT_BITS else np.uint8
+    return numbers | {"payload": payload, "erased": "u1", "soft": "f4", "positions": "i4"}
 
 
 def records(*parts: Any) -> RecordDict:

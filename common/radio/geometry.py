@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from airfed.common.arrays import Complex, Real
-from airfed.common.radio.antennas import LinearArray
+from airfed.common.radio.antennas import IrregularArray, LinearArray
+from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.units import from_db
 
@@ -31,6 +32,14 @@ class RicianLink:
 
     def realize(self, scattering: Complex) -> Complex:
         return self.line_of_sight + self.deviation * scattering
+
+
+def station_array(scenario: Scenario, size: int) -> LinearArray:
+    """The base station's true array."""
+    if scenario.data.array in {"ideal", None}:
+        return LinearArray.ideal(size)
+    kind = IrregularArray if scenario.data.array == "irregular" else LinearArray
+    return kind.imperfect(size, stream(scenario.seed, "array"))
 
 
 def place_devices(devices: int, setting: int, seed: int) -> Real:

@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from pydantic import ValidationError
 from airfed.common import plugins
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.files.axis_names import LINK_AXES
-from airfed.common.scenario.schema import Scenario, dotted_keys
+from airfed.common.scenario.schema import OPTION_KINDS, Scenario, dotted_keys
+from airfed.common.scenario.sections.keys import explain
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
 FORMAT = 1
@@ -59,13 +61,23 @@ def parse_value(name: str, text: str) -> Any:
     return text if name in TEXT_KEYS and not isinstance(value, str) else value
 
 
-def plugins_of(keys: Mapping[str, Any]) -> dict[str, str]:
-    """The keys that name a user's own part."""
-    return {
-        name: value
-        for name, value in keys.items()
-        if name not in TEXT_KEYS and plugins.is_plugin(value)
-    }
+def plugins_of(keys: Mapping[str, Any]) -> list[str]:
+    """The parts of a user's own that the keys name."""
+    found: list[str] = []
+    map_plugins(keys, lambda _, plugin: found.append(plugin))
+    return found
+
+
+def map_plugins(keys: Mapping[str, Any], change: Callable[[str, str], Any]) -> dict[str, Any]:
+    """The keys, with `change(key, plugin)` in the place of each plug-in."""
+
+    def changed(name: str, value: Any) -> Any:
+        if name == "uplink.stages" and isinstance(value, list | tuple):
+            return [changed(name, one) for one in value]
+        is_text = name in TEXT_KEYS or name.startswith("options.")
+        return change(name, value) if plugins.is_plugin(value) and not is_text else value
+
+    return {name: changed(name, value) for name, value in keys.items()}
 
 
 def load_scenario(
@@ -128,13 +140,12 @@ def read_keys(path: Path) -> dict[str, Any]:
 
 def anchor(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """With relative paths, and the plug-ins that lie in `folder`, made absolute."""
-    anchored = {name: plugins.anchor(one, folder) for name, one in plugins_of(keys).items()}
     paths = {
         name: _absolute(name, folder, value) if value else None
         for name, value in keys.items()
         if name in PATH_KEYS and isinstance(value, str | Path)
     }
-    return {**keys, **anchored, **paths}
+    return map_plugins(keys, lambda _, plugin: plugins.anchor(plugin, folder)) | paths
 
 
 def _absolute(name: str, folder: Path, value: str | Path) -> Path:
@@ -147,12 +158,18 @@ def _absolute(name: str, folder: Path, value: str | Path) -> Path:
 def validate_keys(keys: dict[str, Any]) -> Scenario:
     tables: dict[str, Any] = {}
     for name, value in keys.items():
-        if name not in DEFAULTS:
-            same_leaf = [known for known in DEFAULTS if known.endswith(f".{name.split('.')[-1]}")]
+        *sections, leaf = name.split(".")
+        if sections[:1] == ["options"]:
+            if len(sections) != 2 or sections[1] not in OPTION_KINDS:
+                hint = suggestion(name.split(".")[1], OPTION_KINDS)
+                raise BadInput(f"{name} should be written options.KIND.NAME. {hint}")
+            if value is None:
+                continue
+        elif name not in DEFAULTS:
+            same_leaf = [known for known in DEFAULTS if known.endswith(f".{leaf}")]
             hint = suggestion(name, same_leaf or DEFAULTS)
             raise BadInput(f"{name} is not a scenario key. {hint}")
-        section, _, leaf = name.rpartition(".")
-        (tables.setdefault(section, {}) if section else tables)[leaf] = value
+        reduce(lambda table, section: table.setdefault(section, {}), sections, tables)[leaf] = value
     try:
         return Scenario.model_validate(tables)
     except ValidationError as error:
@@ -160,10 +177,9 @@ def validate_keys(keys: dict[str, Any]) -> Scenario:
 
 
 def _explain(fault: Mapping[str, Any]) -> str:
-    name = ".".join(part for part in fault["loc"][:2] if isinstance(part, str))
-    cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    cause = cause.replace("a valid tuple", "a list in brackets, such as [1, 2]")
-    return f"{name} is {fault['input']!r}, but {cause}." if name in DEFAULTS else f"{cause}."
+    is_option = fault["loc"][:1] == ("options",)
+    name = ".".join(part for part in fault["loc"][: 2 + is_option] if isinstance(part, str))
+    return explain(name if is_option or name in DEFAULTS else None, fault)
 
 
 def _settle(scenario: Scenario) -> Scenario:

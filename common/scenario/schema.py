@@ -1,8 +1,9 @@
 """A scenario: its top-level keys and its tables."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import model_validator
+from pydantic import JsonValue, model_validator
 
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.scenario.sections.estimation import Data, Evaluation, Model
@@ -12,6 +13,11 @@ from airfed.common.scenario.sections.keys import Choice, Section, Whole, key
 from airfed.common.scenario.sections.radio import Radio
 from airfed.common.scenario.sections.training import Training
 from airfed.common.scenario.sections.uplink import Downlink, Uplink
+
+Options: TypeAlias = Mapping[str, Mapping[str, Any]]
+"""By the kind of part, the values of its options."""
+OPTION_KINDS = {"task", "generator", "model", "method", "stages", "encoder", "channel"}
+OPTION_KINDS |= {"scheduler", "solver", "strategy"}
 
 
 class Scenario(Section):
@@ -37,6 +43,7 @@ class Scenario(Section):
     allocation: Allocation = Allocation()
     evaluation: Evaluation = Evaluation()
     faults: Faults = Faults()
+    options: dict[str, dict[str, JsonValue]] = key({}, "Those of the parts: see airfed parts.")
 
     @model_validator(mode="after")
     def _cell_is_simulated(self) -> Self:
@@ -53,6 +60,9 @@ class Scenario(Section):
         """`users`, which loading has settled."""
         assert self.users is not None
         return self.users
+
+    def validates(self, round_: int) -> bool:
+        return round_ % self.evaluation.every == 0 or round_ == self.rounds
 
     def flat(self) -> dict[str, Any]:
         """Every key by its dotted name, with JSON values."""

@@ -18,7 +18,7 @@ TASKS = Registry[Callable[[Scenario], Task]](
 
 
 def build_task(scenario: Scenario) -> Task:
-    return TASKS[scenario.task](scenario)
+    return TASKS.configured(scenario.task, scenario.options)(scenario)
 
 
 def initial_model(task: Task, shape: list[int], seed: int) -> nn.Module:

@@ -1,12 +1,15 @@
 """What a learning task gives the engines."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, TypeAlias
+from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from airfed.common.arrays import Arrays
+from airfed.common.arrays import Arrays, Real
+from airfed.common.files.axis_names import FileLayout
+from airfed.common.labels import ScoreStyle
 
 Sums: TypeAlias = dict[str, float]
 """Errors summed over a user's samples, with their number under "count"."""
@@ -25,11 +28,7 @@ class Description:
 
 
 class LocalData(Protocol):
-    """One user's data, which never leave its device.
-
-    It may also have `gradient(model, rng)`, which is then called in place of `loss` and autograd.
-    That gives the gradient of all parameters as one vector, and the loss.
-    """
+    """One user's data, which never leave its device."""
 
     def describe(self) -> Description: ...
 
@@ -46,21 +45,8 @@ class LocalData(Protocol):
         """For the model and the baselines. `pooled` is the sum of all users' `statistics`."""
 
 
-class Prepared(Protocol):
-    """Further, for the data of a task that has `prepare(model, pooled)`.
-
-    The server calls that once before training, to fill the model's buffers.
-    """
-
-    def prior(self) -> Arrays:
-        """Arrays that, summed by name over users, make `pooled`."""
-
-
 class Task(Protocol):
-    """A model, the users' data for it, and its scores. Built from the scenario on both sides.
-
-    It may also have `further_scores(validated)`, which gives more columns for metrics.csv.
-    """
+    """A model, the users' data for it, and its scores. Built from the scenario on both sides."""
 
     score_name: ClassVar[str]
 
@@ -77,6 +63,54 @@ class Task(Protocol):
 
     def report(self, tested: list[Sums | None]) -> dict[str, Any]:
         """The summary's results, from each user's sums; None for a user who did not answer."""
+
+
+# A task, or its data, may also have the methods of any of these.
+
+
+@runtime_checkable
+class ComputesGradient(Protocol):
+    def gradient(self, model: Any, rng: Generator) -> tuple[Real, float]:
+        """In place of `loss` and autograd: the gradient as one vector, and the loss."""
+
+
+@runtime_checkable
+class SharesPrior(Protocol):
+    def prior(self) -> Arrays:
+        """Arrays that, summed by name over users, go to the task's `prepare`."""
+
+
+@runtime_checkable
+class PreparesModel(Protocol):
+    def prepare(self, model: Any, pooled: Arrays) -> None:
+        """Fill the model's buffers, once before training."""
+
+
+@runtime_checkable
+class HasFurtherScores(Protocol):
+    def further_scores(self, validated: Sums) -> dict[str, float]:
+        """More columns for metrics.csv."""
+
+
+@runtime_checkable
+class HasScoreStyle(Protocol):
+    @property
+    def score_style(self) -> ScoreStyle: ...
+
+
+@runtime_checkable
+class ChecksReplies(Protocol):
+    """Each method raises ValueError for what no honest device can send."""
+
+    def check_sums(self, sums: Sums) -> None: ...
+
+    def check_statistics(self, arrays: Arrays, shape: Sequence[int]) -> None: ...
+
+
+@runtime_checkable
+class ReadsOwnFile(Protocol):
+    def own_file_keys(self, keys: Mapping[str, Any], file: FileLayout) -> dict[str, Any]:
+        """Static: the keys that put a device's own file in place of its share of the data."""
 
 
 def add_sums(sums: list[Sums]) -> Sums:

@@ -29,7 +29,7 @@ AXES = ("sample", "subcarrier", "rx", "tx")
 
 def read_estimator(run: Path, *, trust: bool = False, device: str = "cpu") -> "ChannelModel":
     """The model of a run folder, or of a model file. Only with `trust` may it name a plug-in."""
-    from airfed.common.estimation.learned.models import MODELS
+    from airfed.common.estimation.learned.models import MODELS, build_estimator
     from airfed.common.estimation.model import DESIGN
     from airfed.common.learning.hardware import place, prepare_device
     from airfed.common.learning.weights import read_model
@@ -47,7 +47,7 @@ def read_estimator(run: Path, *, trust: bool = False, device: str = "cpu") -> "C
         ) from None
     if design.name.lower() not in MODELS.parts and not trust:
         raise BadInput(f"The model in {run} runs the code {design.name}. Allow that with --trust.")
-    model = MODELS[design.name](design)
+    model = build_estimator(design)
     try:
         model.load_state_dict(state)
     except RuntimeError:

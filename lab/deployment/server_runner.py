@@ -14,20 +14,13 @@ from airfed.lab.deployment.credentials import private_key
 from airfed.lab.deployment.superlink import claim_ports, default_listen, run_on_superlink
 from airfed.lab.output.console import err
 from airfed.lab.output.progress import POLL_S, follow
-from airfed.lab.running import outcome, run_config
+from airfed.lab.running import check_parts, outcome, run_config
 from airfed.server.storage.run_folder import RUNS, RunFolder
 from airfed.server.transport.deployment_config import DeploymentConfig, Transport
 
 EVENTS = "deployment.log"
 MOST_RESTARTS = 3
 RESUMABLE = {None, "failed", "interrupted", "refused"}
-
-
-def check(scenario: Scenario) -> None:
-    """Refuse a scenario that cannot run. Its data are the clients' to check."""
-    from airfed.server.training import TrainingLoop
-
-    TrainingLoop(scenario)
 
 
 def serve(
@@ -47,7 +40,7 @@ def serve(
             f"users is {users}, but {kit_file} was made for {len(kit.public_keys)}. "
             f"Lower users, or provision again with --users {users}."
         )
-    check(scenario)
+    check_parts(scenario)
     listen = listen or default_listen(kit.host)
     with claim_ports(kit, listen) as listener:
         folder = RunFolder(out) if out else unfinished(scenario) or RunFolder.fresh(name)

@@ -1,12 +1,14 @@
 """Results as tables for a terminal."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
+
+from airfed.common.labels import ScoreStyle
 
 BASELINES = {
     "ls": "Least squares",
@@ -28,11 +30,10 @@ COSTS = {
     "energy_j": "Transmit energy, J",
     "seconds_per_round": "Seconds a round",
 }
-BY_USER = {
-    "nmse_db_by_user": ("NMSE, dB", ".1f"),
-    "participation": ("Rounds heard", ".0%"),
-    "mean_ber": ("Mean BER", ".3g"),
-    "mean_power_w": ("Mean power, W", ".3g"),
+BY_USER: dict[str, tuple[str, Callable[[float], str]]] = {
+    "participation": ("Rounds heard", "{:.0%}".format),
+    "mean_ber": ("Mean BER", "{:.3g}".format),
+    "mean_power_w": ("Mean power, W", "{:.3g}".format),
 }
 MOST_ROWS = 16
 
@@ -45,37 +46,25 @@ def table(*headings: str) -> Table:
 
 
 def _results(summary: dict[str, Any]) -> Table:
-    if "nmse_db" in summary:
-        tested, heading = (
-            f"{summary['test_channels']} unseen channels",
-            f"NMSE at {summary['snr_db']:g} dB SNR",
-        )
-        score, form = summary["nmse_db"], "{:.1f} dB"
-    elif "accuracy" in summary:
-        tested, heading, score, form = "the test set", "Accuracy", summary["accuracy"], "{:.1%}"
-    else:
-        tested, heading, score, form = (
-            "the test set",
-            summary["score_name"],
-            summary[summary["score_name"]],
-            "{:.4g}",
-        )
-    results = table(f"On {tested}", heading)
-    results.add_row("airfed", form.format(score), style="bold")
+    style = ScoreStyle.of(summary)
+    results = table("On unseen test data", style.label)
+    results.add_row("airfed", style.text(summary[summary["score_name"]]), style="bold")
     for name, score in summary.get("baselines", {}).items():
-        results.add_row(BASELINES.get(name, name), form.format(score))
+        results.add_row(BASELINES.get(name, name), style.text(score))
     return results
 
 
 def closing_tables(summary: dict[str, Any]) -> Iterator[RenderableType]:
     yield _results(summary)
 
-    columns = {key: column for key, column in BY_USER.items() if key in summary}
+    style, name = ScoreStyle.of(summary), summary["score_name"]
+    known = {f"{name}_by_user": (style.label, style.text)} | BY_USER
+    columns = {key: column for key, column in known.items() if key in summary}
     if (count := len(summary["participation"])) <= MOST_ROWS:
         users = table("User", *(heading for heading, _ in columns.values()))
         for user in range(count):
             cells = ((summary[key][user], form) for key, (_, form) in columns.items())
-            users.add_row(str(user), *("-" if x is None else format(x, form) for x, form in cells))
+            users.add_row(str(user), *("-" if x is None else form(x) for x, form in cells))
         yield users
 
     costs = table(f"Cost of {summary['rounds']} rounds", "")
@@ -84,7 +73,8 @@ def closing_tables(summary: dict[str, Any]) -> Iterator[RenderableType]:
             costs.add_row(label, f"{value:,}" if isinstance(value, int) else f"{value:.3g}")
     yield costs
 
-    if summary.get("nmse_db", 0) > summary.get("baselines", {}).get("untrained", math.inf) + 1:
+    untrained = summary.get("baselines", {}).get("untrained", math.inf)
+    if style.unit == "dB" and style.lower_is_better and summary[name] > untrained + 1:
         yield (
             "Training made the estimator worse. Check that all users' channels are of one base "
             "station's array, that the uplink is usable, and training.step."

@@ -9,20 +9,16 @@ from pydantic import BeforeValidator, Field, ValidationError
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.scenario.load import anchor, parse_value, read_toml
 from airfed.common.scenario.schema import dotted_keys
-from airfed.common.scenario.sections.keys import Section, Whole
+from airfed.common.scenario.sections.keys import Section, Whole, listed
 
 MAX_POINTS = 10_000
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | dict) else value
 
 
 class Panel(Section):
     """One plot. `x` and `y` are columns of the sweep's tables."""
 
     x: str | None = None
-    y: Annotated[list[str], BeforeValidator(_listed)] = Field(default_factory=list)
+    y: Annotated[list[str], BeforeValidator(listed)] = Field(default_factory=list)
     table: str | None = None
     """Needed only where several have those columns; results.csv comes first."""
     title: str = ""
@@ -45,7 +41,7 @@ class Definition(Section):
     set: dict[str, Any] = Field(default_factory=dict)
     vary: dict[str, Any] = Field(default_factory=dict)
     """A key with its values, or a name with tables of keys that change together."""
-    plot: Annotated[list[Panel], BeforeValidator(_listed)] = Field(default_factory=list)
+    plot: Annotated[list[Panel], BeforeValidator(listed)] = Field(default_factory=list)
 
 
 def is_definition(path: Path) -> bool:
@@ -96,9 +92,9 @@ def parse_axes(options: Iterable[str]) -> dict[str, list[Any]]:
         name, _, text = (part.strip() for part in option.partition("="))
         if not text:
             raise BadInput(f"--vary {option}: write it as KEY=A,B, such as uplink.bits=2,4,8.")
-        listed = parse_value("", f"[{text}]")
+        values = parse_value("", f"[{text}]")
         bare = [parse_value(name, part.strip()) for part in text.split(",")]
-        axes[name] = listed if isinstance(listed, list) else bare
+        axes[name] = values if isinstance(values, list) else bare
     return axes
 
 

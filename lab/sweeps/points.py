@@ -85,7 +85,7 @@ def _run_name(scenario: Scenario, digest: Callable[[Path], str]) -> str:
     """It changes with a key, a data file, a plug-in's file or airfed: no stale run is reused."""
     keys = scenario.flat()
     files = [Path(keys[name]) for name in sorted(PATH_KEYS) if keys[name]]
-    sources = [plugins.fingerprint(plugin) for plugin in plugins_of(keys).values()]
+    sources = [plugins.fingerprint(plugin) for plugin in plugins_of(keys)]
     identity = json.dumps([VERSION, keys, [digest(file) for file in files], sources])
     return hashlib.sha256(identity.encode()).hexdigest()[:12]
 

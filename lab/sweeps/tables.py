@@ -15,7 +15,7 @@ Tables: TypeAlias = dict[str, list[Row]]
 
 UNREPEATABLE = {"seconds", "seconds_per_round", "sync_bits"}
 """They depend on the clock, or on how often a run was resumed."""
-NO_RESULTS = {"format", "airfed", "status", "error", *UNREPEATABLE}
+NO_RESULTS = {"format", "airfed", "status", "error", "score_style", *UNREPEATABLE}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -26,7 +26,7 @@ def rows_of(point: Point, ending: Ending, record: RunRecord | None) -> Iterator[
     results = {
         name: value
         for name, value in dotted_keys(summary).items()
-        if name not in NO_RESULTS and isinstance(value, int | float | str)
+        if name.partition(".")[0] not in NO_RESULTS and isinstance(value, int | float | str)
     }
     if summary:
         results["mean_senders"] = sum(summary["participation"])

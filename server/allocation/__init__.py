@@ -2,6 +2,7 @@
 
 import pkgutil
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +12,7 @@ from airfed.common.plugins import is_plugin
 from airfed.common.radio import UplinkChannels
 from airfed.common.registry import Registry
 from airfed.common.scenario.load import validate_keys
+from airfed.common.scenario.schema import Options
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.common.seeding import stream
 from airfed.common.units import from_db, watts
@@ -24,9 +26,14 @@ from airfed.server.allocation.reference.baselines import solve_no_ris, solve_ofd
 __all__ = ["OVER_THE_AIR", "SOLVERS", "Plan", "allocate", "solver_named"]
 
 
-def _in_cvxpy(name: str) -> Solver:
+def _in_cvxpy(name: str, summary: str) -> Solver:
     """CVXPY takes a second to import, so only the solvers written in it do that."""
-    return lambda *arguments: pkgutil.resolve_name(f"{__name__}.{name}")(*arguments)
+
+    def solve(*arguments: Any) -> Any:
+        return pkgutil.resolve_name(f"{__name__}.reference.{name}")(*arguments)
+
+    solve.__doc__ = summary
+    return solve
 
 
 SOLVERS = Registry[Solver](
@@ -34,12 +41,17 @@ SOLVERS = Registry[Solver](
     {
         "fast": solve_fast,
         "thorough": solve_thorough,
-        "paper": _in_cvxpy("paper:solve_paper"),
+        "paper": _in_cvxpy("paper:solve_paper", "The one-bit paper's Algorithms 1 and 2."),
         "random-ris": solve_random_ris,
         "no-ris": solve_no_ris,
         "ofdma": solve_ofdma,
-        "aircomp-dc-no-ris": _in_cvxpy("aircomp_dc:solve_aircomp_dc_no_ris"),
-        "aircomp-dc": _in_cvxpy("aircomp_dc:solve_aircomp_dc"),
+        "aircomp-dc-no-ris": _in_cvxpy(
+            "aircomp_dc:solve_aircomp_dc_no_ris", "aircomp-dc with the RIS off."
+        ),
+        "aircomp-dc": _in_cvxpy(
+            "aircomp_dc:solve_aircomp_dc",
+            "Over the air: the most senders that meet allocation.gamma.",
+        ),
         "aircomp-sca": solve_aircomp_sca,
     },
 )
@@ -48,8 +60,9 @@ OVER_THE_AIR = frozenset({"aircomp-dc-no-ris", "aircomp-dc", "aircomp-sca"})
 _thread_pools = cache(ThreadpoolController)
 
 
-def solver_named(name: str) -> Solver:
-    return checked(SOLVERS[name]) if is_plugin(name) else SOLVERS[name]
+def solver_named(name: str, options: Options) -> Solver:
+    solve = SOLVERS.configured(name, options)
+    return checked(solve) if is_plugin(name) else solve
 
 
 def allocate(
@@ -85,5 +98,5 @@ def allocate(
     problem = Problem(channels, snr, np.ones(channels.devices), scenario.allocation, power_dbm)
     # As in a run: the sums then have one order, whatever the machine.
     with _thread_pools().limit(limits=1):
-        solution = solver_named(solver)(problem, None, stream(seed, "allocation"))
+        solution = solver_named(solver, {})(problem, None, stream(seed, "allocation"))
     return Plan(problem, solution, watts(power_dbm))

@@ -34,9 +34,7 @@ class Plan:
     @property
     def phases(self) -> Real:
         """(element,) radians from 0 to 2 pi; empty where the RIS is off."""
-        reflection = self.solution.reflection
-        phases: Real = np.angle(reflection[reflection != 0]) % (2 * np.pi)
-        return phases
+        return self.solution.phases
 
     @property
     def beam(self) -> Complex:

@@ -13,6 +13,7 @@ from scipy.special import erf
 
 from airfed.common.arrays import Arrays, Complex, Index, Real, power
 from airfed.common.errors import BadInput
+from airfed.common.parts import PartContext
 from airfed.common.radio import UplinkChannels
 from airfed.common.scenario.sections.allocation import Allocation
 from airfed.server.allocation.steps.band_assignment import Cell
@@ -38,11 +39,13 @@ class Problem:
     settings: Allocation
     power_dbm: float
     """The total power, against which the devices' own caps are set."""
+    context: PartContext = field(default_factory=PartContext)
+    """The round, and a state of the solver's own."""
 
-    def with_priority(self, priority: Real) -> Self:
+    def for_round(self, priority: Real, context: PartContext) -> Self:
         """The same channels, and all that has been computed from them, under other priorities."""
         problem = copy(self)
-        object.__setattr__(problem, "priority", priority)
+        vars(problem).update(priority=priority, context=context)
         return problem
 
     def gains(self, reflection: Complex) -> Real:
@@ -161,6 +164,11 @@ class Solution:
     objective: float
     beam: Complex = field(default_factory=lambda: NO_BEAM)
     """(antenna,) the receive beam f of unit norm where the senders share a sub-band; else empty."""
+
+    @property
+    def phases(self) -> Real:
+        phases: Real = np.angle(self.reflection[self.reflection != 0]) % (2 * np.pi)
+        return phases
 
     def state(self) -> Arrays:
         return {name: np.asarray(value) for name, value in vars(self).items()}

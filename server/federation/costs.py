@@ -1,43 +1,50 @@
 """The account of all that is sent, and of who was not heard."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
-from airfed.common.arrays import Arrays, Index
-from airfed.common.link import Link, Signal
+from airfed.common.arrays import Arrays, Index, nest, part_of
+from airfed.common.link import Signal
+from airfed.common.link.channels import Channel
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.units import watts
+from airfed.server.allocation.theorems import scaling_factors
 from airfed.server.scheduler import Schedule
 
-COUNTS = (
-    "uplink_bits",
-    "uplink_symbols",
-    "uplink_side_bits",
-    "downlink_bits",
-    "downlink_symbols",
-    "downlink_side_bits",
-    "buffer_bits",
-    "sync_bits",
-    "evaluation_bits",
-)
+ROUND_METRICS = ("senders", "mean_ber", "factor_a", "factor_a_tight", "factor_b")
 RADIO = ("channel_uses", "airtime_s", "pilot_airtime_s", "energy_j")
-BY_USER = ("heard", "power_w", "ber", "out_of_reach")
+BY_USER = ("heard", "power_w", "ber", "out_of_reach", "uplink_bits", "energy_j")
 GRANT_BITS = 48
 """A sender is told its sub-band in 16 bits and its power in 32."""
 
 
-class CommunicationCosts:
-    """Totals since the run began. A broadcast is counted once, however many hear it."""
+@dataclass
+class Totals:
+    """Since the run began. A broadcast is counted once, however many hear it."""
 
-    def __init__(self, scenario: Scenario, link: Link) -> None:
-        self._scenario, self._channel, self._width = scenario, link.channel, link.encoder.width
-        self._analog = link.channel.superposes or link.channel.is_analog(self._width)
-        self.totals: dict[str, float] = dict.fromkeys(COUNTS, 0)
-        self.totals |= dict.fromkeys(RADIO if link.channel.needs_radio else (), 0)
+    uplink_bits: int = 0
+    uplink_symbols: int = 0
+    uplink_side_bits: int = 0
+    downlink_bits: int = 0
+    downlink_symbols: int = 0
+    downlink_side_bits: int = 0
+    buffer_bits: int = 0
+    sync_bits: int = 0
+    evaluation_bits: int = 0
+    channel_uses: int = 0
+    airtime_s: float = 0
+    pilot_airtime_s: float = 0
+    energy_j: float = 0
+
+
+class CommunicationCosts:
+    def __init__(self, scenario: Scenario, channel: Channel) -> None:
+        self._scenario, self._channel, self.totals = scenario, channel, Totals()
+        self._analog = channel.superposes or channel.is_analog(scenario.uplink.bits or 0)
         self._by_user = {name: np.zeros(scenario.user_count) for name in BY_USER}
         self._missing: list[tuple[int, int]] = []
         self._rounds = 0
@@ -46,49 +53,60 @@ class CommunicationCosts:
     def heard(self) -> Index:
         return self._by_user["heard"].astype(int)
 
-    def count_round(
-        self, schedule: Schedule, signals: Mapping[int, Signal], size: int
-    ) -> list[float]:
-        """Returns the BER of each of `signals`, if they were bits on a radio link.
+    def columns(self) -> dict[str, float]:
+        """The totals that this link has."""
+        radio = self._channel.needs_radio
+        return {name: one for name, one in vars(self.totals).items() if radio or name not in RADIO}
 
-        Those who were told to send have spent their bits and energy, heard or not.
-        """
-        senders, symbols = len(schedule.links), self._channel.symbols(size, self._width)
+    def count_uplink(self, schedule: Schedule, signals: Mapping[int, Signal]) -> dict[str, float]:
+        """Add what each sender has sent, and return the round's `ROUND_METRICS`."""
         self._rounds += 1
-        if self._channel.is_analog(self._width):
-            self.totals["uplink_symbols"] += senders * symbols
-        else:
-            self.totals["uplink_bits"] += senders * size * self._width
-        self.totals["uplink_side_bits"] += sum(signal.side_bits for signal in signals.values())
+        for user, signal in signals.items():
+            analog = self._channel.is_analog(signal.width)
+            bits = signal.position_bits + (0 if analog else signal.bits)
+            self.totals.uplink_bits += bits
+            self.totals.uplink_symbols += analog * signal.size
+            self.totals.uplink_side_bits += signal.side_bits
+            self._by_user["uplink_bits"][user] += bits
         self._by_user["heard"][list(signals)] += 1
         self._by_user["out_of_reach"] += ~schedule.view.reachable
-        if schedule.plan is None:
-            return []
-
-        radio, power_w = self._scenario.radio, schedule.plan.power_w
-        data_s = bool(senders) * math.ceil(symbols / radio.subcarriers) * radio.symbol_s
-        self.totals["channel_uses"] += len(set(schedule.plan.solution.bands)) * symbols
-        self.totals["airtime_s"] += data_s + schedule.pilot_airtime_s
-        self.totals["pilot_airtime_s"] += schedule.pilot_airtime_s
-        self.totals["energy_j"] += data_s * float(power_w.sum())
-        self.totals["energy_j"] += schedule.pilot_airtime_s * watts(radio.power_dbm)
-        self.totals["downlink_side_bits"] += GRANT_BITS * senders
-        self._by_user["power_w"] += power_w
-        if self._analog:
-            return []
-        rates = [self._channel.modulation.ber(schedule.links[user]) for user in signals]
+        self._count_radio(schedule, signals)
+        if not (signals and schedule.plan) or self._analog:
+            return {"senders": len(signals)}
+        rates = np.array([self._channel.modulation.ber(schedule.links[user]) for user in signals])
         self._by_user["ber"][list(signals)] += rates
-        return rates
+        factors = astuple(scaling_factors(1 - 2 * rates, self._scenario.user_count))
+        return dict(
+            zip(ROUND_METRICS, [len(signals), *map(float, [rates.mean(), *factors])], strict=True)
+        )
+
+    def _count_radio(self, schedule: Schedule, signals: Mapping[int, Signal]) -> None:
+        """The sub-bands are used side by side, so the longest signal sets the airtime."""
+        if schedule.plan is None:
+            return
+        radio, totals, power_w = self._scenario.radio, self.totals, schedule.plan.power_w
+        symbols = np.zeros(len(power_w), int)
+        symbols[list(signals)] = list(map(self._channel.symbols, signals.values()))
+        seconds = np.ceil(symbols / radio.subcarriers) * radio.symbol_s
+        # The users take turns with their pilots, at the whole power.
+        pilots_j = schedule.pilot_airtime_s * watts(radio.power_dbm) / len(power_w)
+        totals.channel_uses += int(symbols.max() if self._channel.superposes else symbols.sum())
+        totals.airtime_s += float(seconds.max()) + schedule.pilot_airtime_s
+        totals.pilot_airtime_s += schedule.pilot_airtime_s
+        totals.energy_j += float((energy_j := seconds * power_w + pilots_j).sum())
+        totals.downlink_side_bits += GRANT_BITS * len(schedule.links)
+        self._by_user["energy_j"] += energy_j
+        self._by_user["power_w"] += power_w
 
     def count_downlink(self, size: int, *, vote: bool) -> None:
         """A step goes down as one bit a weight and its size, or else as the new weights."""
         downlink = self._scenario.downlink
         analog = downlink.channel == "awgn" and downlink.bits == FLOAT_BITS
         if analog:
-            self.totals["downlink_symbols"] += size
+            self.totals.downlink_symbols += size
         else:
-            self.totals["downlink_bits"] += size * (1 if vote else downlink.bits)
-        self.totals["downlink_side_bits"] += FLOAT_BITS * (
+            self.totals.downlink_bits += size * (1 if vote else downlink.bits)
+        self.totals.downlink_side_bits += FLOAT_BITS * (
             vote or analog or downlink.bits < FLOAT_BITS
         )
 
@@ -97,10 +115,12 @@ class CommunicationCosts:
 
     def summary(self) -> dict[str, Any]:
         rounds, heard = max(self._rounds, 1), self._by_user["heard"]
-        summary: dict[str, Any] = self.totals | {"participation": (heard / rounds).tolist()}
-        summary |= {name: None for name in RADIO if name not in summary}
+        summary: dict[str, Any] = dict.fromkeys(vars(self.totals)) | self.columns()
+        summary["participation"] = (heard / rounds).tolist()
+        summary["uplink_bits_by_user"] = self._by_user["uplink_bits"].astype(int).tolist()
         if self._channel.needs_radio:
             summary["mean_power_w"] = (self._by_user["power_w"] / rounds).tolist()
+            summary["energy_j_by_user"] = self._by_user["energy_j"].tolist()
         if self._channel.needs_radio and not self._analog:
             summary["mean_ber"] = [
                 float(total / times) if times else None
@@ -112,13 +132,16 @@ class CommunicationCosts:
         return summary
 
     def state(self) -> Arrays:
-        totals = {name: np.array(value) for name, value in self.totals.items()}
+        totals = {name: np.array(value) for name, value in vars(self.totals).items()}
         missing = np.array(self._missing, int).reshape(-1, 2)
-        return totals | self._by_user | {"missing": missing, "rounds": np.array(self._rounds)}
+        return nest(totals=totals, users=self._by_user) | {
+            "missing": missing,
+            "rounds": np.array(self._rounds),
+        }
 
     def restore(self, state: Arrays) -> None:
-        self.totals = {name: state[name].item() for name in self.totals}
-        self._by_user = {name: state[name] for name in BY_USER}
+        self.totals = Totals(**{name: one.item() for name, one in part_of(state, "totals").items()})
+        self._by_user = part_of(state, "users")
         self._missing = [(round_, user) for round_, user in state["missing"].tolist()]
         self._rounds = state["rounds"].item()
 
@@ -126,11 +149,9 @@ class CommunicationCosts:
         """Each unbroken stretch of rounds without a usable reply from one user."""
         stretches: list[dict[str, int]] = []
         for user, round_ in sorted({(user, round_) for round_, user in self._missing}):
-            if stretches and (stretches[-1]["user"], stretches[-1]["last_round"]) == (
-                user,
-                round_ - 1,
-            ):
-                stretches[-1]["last_round"] = round_
+            last = stretches[-1] if stretches else {}
+            if (last.get("user"), last.get("last_round")) == (user, round_ - 1):
+                last["last_round"] = round_
             else:
                 stretches.append({"user": user, "first_round": round_, "last_round": round_})
         return stretches

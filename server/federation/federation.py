@@ -1,22 +1,25 @@
 """The server's dealings with its users: what goes down to each, and which replies count."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
 from typing import TypeVar
 
-import numpy as np
 from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
-from airfed.common.arrays import Arrays
+from airfed.common.arrays import Arrays, bits_of
 from airfed.common.errors import Diverged, RunFailed
 from airfed.common.protocol import messages
-from airfed.common.protocol.records import flatten
+from airfed.common.protocol.messages import Report, UplinkGrant, put, read
+from airfed.common.protocol.records import to_record
 from airfed.common.scenario import Scenario
-from airfed.common.tasks.base import Sums
+from airfed.common.scenario.sections.uplink import FLOAT_BITS
+from airfed.common.tasks.base import ChecksReplies, Sums, Task, add_sums
 from airfed.server.federation.costs import CommunicationCosts
 from airfed.server.federation.members import Members
-from airfed.server.federation.replicas import Replicas, bits_of, read_like
-from airfed.server.federation.replies import read_statistics, read_sums, validate_replies
+from airfed.server.federation.replicas import Replicas
+from airfed.server.federation.replies import read_arrays, read_sums, validate_replies
 
 Content = TypeVar("Content")
 
@@ -24,24 +27,21 @@ Content = TypeVar("Content")
 class Federation:
     """The users who have joined, and their replicas."""
 
-    def __init__(self, scenario: Scenario, ledger: CommunicationCosts) -> None:
-        self._scenario, self._ledger = scenario, ledger
-        self.roster, self.replicas = Members(scenario), Replicas()
-        self.score: Callable[[Sums], float] | None = None
-        """The task's, if there is one: scores that it cannot read are refused."""
-        self._arrays = ArrayRecord()
+    def __init__(self, scenario: Scenario, costs: CommunicationCosts, task: Task | None) -> None:
+        self._scenario, self._costs, self._task = scenario, costs, task
+        self._checks = task if isinstance(task, ChecksReplies) else None
+        self.members, self.replicas = Members(scenario), Replicas()
 
     @property
     def shape(self) -> list[int]:
         """Of the users' samples, once one has joined."""
-        return next(iter(self.roster.descriptions.values())).shape
+        return next(iter(self.members.descriptions.values())).shape
 
     def downlink(self, arrays: ArrayRecord) -> dict[int, RecordDict]:
         """For each member, what brings its replica to `arrays`."""
-        held = {user: member.steps for user, member in self.roster.members.items()}
+        held = {user: member.steps for user, member in self.members.joined.items()}
         contents, extra_bits = self.replicas.downlink(arrays, held)
-        self._ledger.totals["sync_bits"] += extra_bits
-        self._arrays = arrays
+        self._costs.totals.sync_bits += extra_bits
         return contents
 
     def collect(
@@ -57,10 +57,10 @@ class Federation:
         `synchronized` says that the messages held the `downlink`, which a reply then confirms.
         """
         users, quorum = self._scenario.user_count, self._scenario.faults.quorum
-        usable, faults = validate_replies(self.roster.by_user(replies), parse)
-        self._ledger.count_missing(round_, set(range(users)) - usable.keys())
-        self.roster.members = {user: self.roster.members[user] for user in usable}
-        for member in self.roster.members.values() if synchronized else ():
+        usable, faults = validate_replies(self.members.by_user(replies), parse)
+        self._costs.count_missing(round_, set(range(users)) - usable.keys())
+        self.members.joined = {user: self.members.joined[user] for user in usable}
+        for member in self.members.joined.values() if synchronized else ():
             member.steps = self.replicas.latest.steps
         if len(usable) >= quorum * users:
             return usable
@@ -72,31 +72,73 @@ class Federation:
             f"faults.quorum = {quorum:g} ({reasons[0] if reasons else 'the others were silent'})."
         )
 
-    def collect_sums(self, round_: int, replies: Iterable[Message]) -> dict[int, Sums]:
-        """Scores by user. Error feedback that comes with them is kept for the checkpoint."""
-        expected = {"after": np.zeros_like(flatten(self._arrays))}
+    def reports(self, round_: int, arrays: ArrayRecord, grid: Grid) -> dict[int, Report]:
+        """On the update that each user would send."""
+        contents = self.downlink(arrays)
+        for content in contents.values():
+            put(content, UplinkGrant(round_))
+        replies = self._ask(grid, contents, messages.REPORT, self._scenario.faults.round_s)
+        reports = self.collect(round_, replies, lambda _, content: read(Report, content))
+        self._costs.totals.uplink_side_bits += len(fields(Report)) * FLOAT_BITS * len(reports)
+        return reports
+
+    def validate(self, round_: int, arrays: ArrayRecord, grid: Grid) -> Sums:
+        replies = self._ask(grid, self.downlink(arrays), messages.VALIDATE)
+        return add_sums(list(self.collect_sums(round_, replies, self._task).values()))
+
+    def test(self, round_: int, arrays: ArrayRecord, grid: Grid) -> dict[int, Sums]:
+        """The users first pool the statistics that their baselines need."""
+        pooled, bits = self.pool(round_, grid, messages.STATISTICS)
+        self._costs.totals.evaluation_bits += bits + bits_of(pooled)
+        contents, record = self.downlink(arrays), to_record(pooled)
+        for content in contents.values():
+            content[messages.POOLED] = record
+        return self.collect_sums(round_, self._ask(grid, contents, messages.TEST))
+
+    def collect_sums(
+        self, round_: int, replies: Iterable[Message], scorer: Task | None = None
+    ) -> dict[int, Sums]:
+        """Scores by user, which `scorer` must be able to read. Devices' states come with them."""
 
         def parse(user: int, content: RecordDict) -> Sums:
-            sums = read_sums(content, self.score)
-            if memory := read_like(content.get(messages.MEMORY), expected):
-                self.replicas.memories[str(user)] = memory["after"]
-                self._ledger.totals["sync_bits"] += bits_of(memory)
-            self._ledger.totals["evaluation_bits"] += 64 * len(sums)
+            sums = read_sums(content)
+            if self._checks:
+                self._checks.check_sums(sums)
+            try:
+                if scorer and not math.isfinite(scorer.score(sums)):
+                    raise FloatingPointError("a score that is not finite")
+            except KeyError as error:
+                raise ValueError(f"no score {error}") from None
+            if messages.STATE in content:
+                self.replicas.device_states[user] = state = read_arrays(content[messages.STATE])
+                self._costs.totals.sync_bits += bits_of(state)
+            self._costs.totals.evaluation_bits += 64 * len(sums)
             return sums
 
         return self.collect(round_, replies, parse)
 
     def pool(self, round_: int, grid: Grid, query: str) -> tuple[Arrays, int]:
         """The users' answers to a query, summed by name, and the bits that they took."""
-        asked = self.roster.address({user: RecordDict() for user in self.roster.members}, query)
-        replies = grid.send_and_receive(asked, timeout=self._scenario.faults.score_s)
-        shares = self.collect(
-            round_,
-            replies,
-            lambda _, content: read_statistics(content, self.shape),
-            synchronized=False,
-        )
+
+        def parse(user: int, content: RecordDict) -> Arrays:
+            arrays = read_arrays(content.get(messages.POOLED))
+            if self._checks:
+                self._checks.check_statistics(arrays, self.shape)
+            return arrays
+
+        replies = self._ask(grid, {user: RecordDict() for user in self.members.joined}, query)
+        shares = self.collect(round_, replies, parse, synchronized=False)
         pooled: Arrays = {}
         for share in shares.values():
             pooled |= {name: pooled.get(name, 0) + array for name, array in share.items()}
         return pooled, sum(map(bits_of, shares.values()))
+
+    def _ask(
+        self,
+        grid: Grid,
+        contents: Mapping[int, RecordDict],
+        kind: str,
+        timeout: float | None = None,
+    ) -> Iterable[Message]:
+        asked = self.members.address(contents, kind)
+        return grid.send_and_receive(asked, timeout=timeout or self._scenario.faults.score_s)

@@ -5,18 +5,20 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
+from airfed.common.arrays import Index, Mask
 from airfed.common.errors import BadInput, RunFailed
 from airfed.common.protocol import messages
 from airfed.common.protocol.messages import Greeting, Setup, read, records
 from airfed.common.scenario import Scenario
 from airfed.common.tasks.base import Description
-from airfed.common.transport.service import Disconnect, printable
+from airfed.common.transport.service import printable
 from airfed.common.version import VERSION
 from airfed.server.federation.replies import read_description
-from airfed.server.transport.grids import DeployedGrid
+from airfed.server.transport.admission import Admission, admission_of
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class Members:
 
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self.members: dict[int, Member] = {}
+        self.joined: dict[int, Member] = {}
         self.descriptions: dict[int, Description] = {}
         """Of every user who has ever joined."""
         self._ignored: set[int] = set()
@@ -52,89 +54,81 @@ class Members:
         """Wait up to `faults.join_s`. After that a quorum is enough."""
         faults, users = self._scenario.faults, self._scenario.user_count
         deadline = time.monotonic() + faults.join_s
-        # In a deployment, a refused device can be put right while the others wait.
-        tolerated = (1 - faults.quorum) * users if isinstance(grid, DeployedGrid) else 0
+        tolerated = (1 - faults.quorum) * users * admission_of(grid).devices_can_return
         self._announce()
         self._gathering = not self.descriptions
-        while len(self.members) < users and (left := deadline - time.monotonic()) > 0:
+        while len(self.joined) < users and (left := deadline - time.monotonic()) > 0:
             self.admit(grid, left)
             if len(self._refusals) > tolerated:
                 raise BadInput(f"A device cannot join: {min(self._refusals.values())}")
-            time.sleep(POLL_S * (len(self.members) < users))
+            time.sleep(POLL_S * (len(self.joined) < users))
         self._gathering = False
-        if len(self.members) < faults.quorum * users:
-            reason = (
+        if len(self.joined) < faults.quorum * users:
+            raise RunFailed(
                 f"Users {self._absent()} did not join within {faults.join_s:g} s (faults.join_s)."
+                + admission_of(grid).advice
             )
-            if isinstance(grid, DeployedGrid):
-                reason += (
-                    f" Check that their clients run, with kits made together with the server's, "
-                    f"and can reach {grid.session_server.address} and the port before it."
-                )
-            raise RunFailed(reason)
 
     def admit(self, grid: Grid, timeout: float) -> None:
         """Forget the nodes that have gone, and greet the new ones."""
-        nodes, before = set(grid.get_node_ids()), set(self.members)
-        self.members = {user: one for user, one in self.members.items() if one.node in nodes}
+        nodes, before = set(grid.get_node_ids()), set(self.joined)
+        self.joined = {user: one for user, one in self.joined.items() if one.node in nodes}
         self._ignored &= nodes
         if self._gathering:
-            self.descriptions = {user: self.descriptions[user] for user in self.members}
-        known = {member.node for member in self.members.values()}
+            self.descriptions = {user: self.descriptions[user] for user in self.joined}
+        known = {member.node for member in self.joined.values()}
         if strangers := nodes - known - self._ignored:
             asked = [
                 Message(setup_records(self._scenario), node, messages.JOIN)
                 for node in sorted(strangers)
             ]
             for reply in grid.send_and_receive(asked, timeout=timeout):
-                self._consider(reply, grid)
-        if self.members.keys() != before:
+                self._consider(reply, admission_of(grid))
+        if self.joined.keys() != before:
             self._announce()
 
     def address(self, contents: Mapping[int, RecordDict], kind: str) -> list[Message]:
         return [
-            Message(content, self.members[user].node, kind) for user, content in contents.items()
+            Message(content, self.joined[user].node, kind) for user, content in contents.items()
         ]
+
+    def presence(self) -> tuple[Mask, Index]:
+        """By user: whether it is a member now, and its number of samples."""
+        present, samples = np.zeros(users := self._scenario.user_count, bool), np.zeros(users, int)
+        present[list(self.joined)] = True
+        samples[list(self.descriptions)] = [one.samples for one in self.descriptions.values()]
+        return present, samples
 
     def by_user(self, replies: Iterable[Message]) -> dict[int, Message]:
         """The members' replies, in the order of users whatever the order of arrival."""
         by_node = {reply.metadata.src_node_id: reply for reply in replies}
-        members = sorted(self.members.items())
+        members = sorted(self.joined.items())
         return {user: by_node[member.node] for user, member in members if member.node in by_node}
 
     def _absent(self) -> list[int]:
-        return sorted(set(range(self._scenario.user_count)) - self.members.keys())
+        return sorted(set(range(self._scenario.user_count)) - self.joined.keys())
 
     def _announce(self) -> None:
-        log.info("Joined: %s. Awaited: %s.", sorted(self.members), self._absent())
+        log.info("Joined: %s. Awaited: %s.", sorted(self.joined), self._absent())
 
-    def _consider(self, reply: Message, grid: Grid) -> None:
-        node, deployed = reply.metadata.src_node_id, isinstance(grid, DeployedGrid)
+    def _consider(self, reply: Message, admission: Admission) -> None:
+        node = reply.metadata.src_node_id
         try:
-            self._greet(reply, grid)
+            self._greet(reply, admission)
             self._refusals.pop(node, None)
         except ValueError as error:
-            reason = printable(str(error))
-            mishap = deployed and reply.has_error() and reply.error.code != messages.BAD_INPUT
-            if not mishap:
+            crashed = reply.has_error() and reply.error.code != messages.BAD_INPUT
+            reason, retry = printable(str(error)), crashed and admission.devices_can_return
+            if not retry:
                 self._refusals[node] = reason
-            if isinstance(grid, DeployedGrid):
-                grid.dismiss(
-                    node, Disconnect(status="retry" if mishap else "refused", reason=reason)
-                )
-            else:
+            if not admission.dismiss(node, reason, retry=retry):
                 self._ignored.add(node)
 
-    def _greet(self, reply: Message, grid: Grid) -> None:
+    def _greet(self, reply: Message, admission: Admission) -> None:
         if reply.has_error():
             raise ValueError(reply.error.reason)
         greeting, users = read(Greeting, reply.content), self._scenario.user_count
-        node = reply.metadata.src_node_id
-        if isinstance(grid, DeployedGrid) and greeting.user != grid.user_of(node):
-            raise ValueError(
-                f"it claims to be user {greeting.user}, but has the key of user "
-                f"{grid.user_of(node)}. Use the kit as it was made."
-            )
+        admission.check_identity(node := reply.metadata.src_node_id, greeting.user)
         if 0 < greeting.nodes < users:
             raise ValueError(
                 f"users is {users}, but Flower started {greeting.nodes} nodes. "
@@ -144,7 +138,7 @@ class Members:
             self._ignored.add(node)
             return
         description = read_description(greeting.description)
-        if user in self.members:
+        if user in self.joined:
             raise ValueError(f"two nodes both claim to be user {user}.")
         if (before := self.descriptions.get(user, description)) != description:
             raise ValueError(
@@ -157,4 +151,4 @@ class Members:
                 f"before, has {other.shape}. Start again whichever of the two is wrong."
             )
         self.descriptions[user] = description
-        self.members[user] = Member(node)
+        self.joined[user] = Member(node)

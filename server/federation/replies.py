@@ -5,22 +5,22 @@ These checks stop what no honest device can send. A lie within their bounds pass
 
 import logging
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, Error, Message, MetricRecord, RecordDict
 from pydantic import TypeAdapter
 
-from airfed.common.arrays import Arrays, Complex
+from airfed.common.arrays import Arrays
 from airfed.common.link import LinkState, Signal
 from airfed.common.link.encoders import Encoder
 from airfed.common.plugins import is_plugin
 from airfed.common.protocol import messages
 from airfed.common.protocol.messages import Update, read
+from airfed.common.protocol.records import from_record
 from airfed.common.scenario import Scenario
 from airfed.common.tasks.base import Description, Sums
 from airfed.common.transport.service import printable
@@ -29,7 +29,6 @@ from airfed.common.units import from_db
 log = logging.getLogger(__name__)
 
 Content = TypeVar("Content")
-MALFORMED = 104
 LARGEST_VALUE = 1e12
 LARGEST_SAMPLE = 2**22
 MOST_SAMPLES = 10**9
@@ -38,11 +37,6 @@ MOST_ENTRIES = 1000
 MARGIN = 10
 """By this much an update may exceed what clipping and the channel's noise allow."""
 DESCRIPTION = TypeAdapter(Description)
-COVARIANCE = re.compile(r"(rx|tx)(\d+)|full")
-
-
-class AbsurdScore(ValueError):
-    """If every device sends such a score or gradient, the model has diverged."""
 
 
 def validate_replies(
@@ -56,12 +50,17 @@ def validate_replies(
             continue
         try:
             usable[user] = parse(user, reply.content)
-        except (ValueError, OverflowError) as error:
-            code = messages.NOT_FINITE if isinstance(error, AbsurdScore) else MALFORMED
+        except (ValueError, ArithmeticError) as error:
+            # If every device sends values that are not finite, the model has diverged.
+            code = (
+                messages.NOT_FINITE if isinstance(error, FloatingPointError) else messages.MALFORMED
+            )
             faults[user] = Error(code, printable(f"its reply was refused: {error}"))
     for user, what in dict(_odd_ones({user: replies[user] for user in usable})).items():
         del usable[user]
-        faults[user] = Error(MALFORMED, printable(f"its {what} is unlike the other users'"))
+        faults[user] = Error(
+            messages.MALFORMED, printable(f"its {what} is unlike the other users'")
+        )
     for user, fault in faults.items():
         log.info("User %d is left out of this round: %s", user, fault.reason)
     return usable, faults
@@ -78,20 +77,22 @@ def read_description(text: str) -> Description:
     return replace(description, origin=printable(description.origin))
 
 
-def read_signal(content: RecordDict, round_: int, size: int, encoder: Encoder) -> Signal:
+def read_signal(content: RecordDict, round_: int, length: int, encoder: Encoder) -> Signal:
     update = read(Update, content)
     if update.round != round_:
         raise ValueError(f"an update for round {update.round}")
-    signal = update.signal(size, encoder.width)
-    if not max(_peak(signal), 1.0) * max(abs(signal.scale or 0), 1) < LARGEST_VALUE:
-        raise AbsurdScore("values that are not finite, or absurdly large")
+    encoder.validate(signal := update.signal(length))
+    soft = 0 if signal.soft is None else np.abs(signal.soft).max(initial=0)
+    scaled = max(_peak(signal), 1.0) * max(abs(signal.scale or 0), 1)
+    if not scaled + abs(signal.offset or 0) + soft < LARGEST_VALUE:
+        raise FloatingPointError("values that are not finite, or absurdly large")
     return signal
 
 
 def check_plausible(signal: Signal, scenario: Scenario, link: LinkState) -> None:
     """Raises ValueError for more than a clipped gradient can become on the scenario's uplink."""
     uplink, clip = scenario.uplink, scenario.training.clip_norm or math.inf
-    if is_plugin(uplink.encoder) or is_plugin(uplink.channel):
+    if is_plugin(uplink.encoder) or is_plugin(uplink.channel) or uplink.stages:
         return
     gain = (
         (1 + abs(link.amplitude)) / link.estimated_amplitude
@@ -114,69 +115,42 @@ def check_plausible(signal: Signal, scenario: Scenario, link: LinkState) -> None
         raise ValueError("values far beyond training.clip_norm")
 
 
-def read_sums(content: RecordDict, score: Callable[[Sums], float] | None = None) -> Sums:
-    """`score` is the task's, which must be able to read them."""
+def read_sums(content: RecordDict) -> Sums:
     record = content.get(messages.SUMS)
     if not isinstance(record, MetricRecord) or len(record) > MOST_ENTRIES:
         raise ValueError("no scores")
     sums = {name: float(value) for name, value in record.items() if not isinstance(value, list)}
     if len(sums) < len(record) or not all(len(name) < 80 and name.isprintable() for name in sums):
         raise ValueError("scores that are no named numbers")
-    if not (1 <= sums.get("count", 0) <= MOST_SAMPLES and min(sums.values()) >= 0):
-        raise ValueError("scores that are negative, or of no samples")
-    # Other scores may be in the data's own units, where anything finite is possible.
-    if not all(value < 1e100 for value in sums.values()) or (
-        max(sums.get("loss", 0), sums.get("nmse", 0)) > 1e6 * sums["count"]
-    ):
-        raise AbsurdScore("scores that are not finite, or absurdly large")
-    try:
-        if score and not math.isfinite(score(sums)):
-            raise ValueError("a score that is not finite")
-    except KeyError as error:
-        raise ValueError(f"no score {error}") from None
+    if not 1 <= sums.get("count", 0) <= MOST_SAMPLES:
+        raise ValueError("scores without a count of their samples")
+    # Scores may be in the data's own units, where anything finite is possible.
+    if not all(abs(value) < 1e100 for value in sums.values()):
+        raise FloatingPointError("scores that are not finite, or absurdly large")
     return sums
 
 
-def read_statistics(content: RecordDict, shape: Sequence[int] = ()) -> Arrays:
-    """`shape` is that of a sample, which fixes the size of a channel's covariances."""
-    record = content.get(messages.POOLED)
-    if not isinstance(record, ArrayRecord) or len(record) > MOST_ENTRIES:
-        raise ValueError("no statistics")
-    arrays = {name: _read_array(array) for name, array in record.items()}
+def read_arrays(record: object, like: Arrays | None = None) -> Arrays:
+    """A reply's arrays, if it has any. With `like`, each must have the form of one of those."""
+    if not isinstance(record, ArrayRecord | None) or len(record or {}) > MOST_ENTRIES + len(
+        like or {}
+    ):
+        raise ValueError("a record that holds no arrays, or too many")
+    try:
+        arrays = from_record(record or {})
+    except Exception as error:  # NumPy's readers raise many kinds, MemoryError among them.
+        raise ValueError(f"an unreadable array ({type(error).__name__})") from None
     for name, array in arrays.items():
-        if len(shape) == 2 and (match := COVARIANCE.fullmatch(name)):
-            side, group = match.groups()
-            if side and not {f"rx{group}", f"tx{group}"} <= arrays.keys():
-                raise ValueError(f"{name} without the other side's covariance")
-            size = {"rx": shape[0], "tx": shape[1], None: math.prod(shape)}[side]
-            if array.shape != (size, size) or not _is_covariance(array.astype(complex)):
-                raise ValueError(f"{name} is no covariance of size {size}")
+        form = array if like is None else like.get(name)
+        if form is None or (array.shape, array.dtype) != (form.shape, form.dtype):
+            raise ValueError(f"an unexpected array {name!r}")
+        if array.dtype.kind not in "biufc" or not np.all(np.abs(array) < 1e30):
+            raise FloatingPointError(f"values in {name!r} that are not finite numbers")
     return arrays
 
 
 def _peak(signal: Signal) -> float:
-    return float(np.abs(signal.payload).max()) if signal.is_float else 1.0
-
-
-def _read_array(array: Array) -> Complex:
-    try:
-        values: Complex = array.numpy()
-        numeric = values.dtype.kind in "iufc" and values.shape == tuple(array.shape)
-    except Exception as error:  # NumPy's readers raise many kinds, MemoryError among them.
-        raise ValueError(f"an unreadable array ({type(error).__name__})") from None
-    if not (numeric and np.all(np.abs(values) < LARGEST_VALUE)):
-        raise ValueError("statistics that are not finite numbers, or absurdly large")
-    return values
-
-
-def _is_covariance(matrix: Complex) -> bool:
-    """Hermitian, and positive semidefinite to single precision."""
-    slack = 1e-5 * np.trace(matrix).real
-    try:
-        np.linalg.cholesky(matrix + slack * np.eye(len(matrix)))
-    except np.linalg.LinAlgError:
-        return False
-    return bool(np.abs(matrix - matrix.conj().T).max() <= slack)
+    return float(np.abs(signal.payload).max(initial=0)) if signal.is_float else 1.0
 
 
 def _odd_ones(replies: Mapping[int, Message]) -> Iterator[tuple[int, str]]:
@@ -184,8 +158,8 @@ def _odd_ones(replies: Mapping[int, Message]) -> Iterator[tuple[int, str]]:
     forms: dict[str, dict[int, object]] = {}
     for user, reply in replies.items():
         if isinstance(record := reply.content.get(messages.POOLED), ArrayRecord):
-            for name, array in record.items():
-                forms.setdefault(f"array {name}", {})[user] = tuple(array.shape)
+            for name, array in from_record(record).items():
+                forms.setdefault(f"array {name}", {})[user] = array.shape
         if reply.metadata.message_type == messages.VALIDATE:
             names = frozenset(reply.content.get(messages.SUMS, ()))
             forms.setdefault("list of scores", {})[user] = names

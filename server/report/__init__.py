@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from airfed.common.labels import label
 from airfed.server.report import charts, sections
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ def render_report(runs: sections.Runs) -> str:
         runs=runs,
         refresh_s=REFRESH_S if live else None,
         warnings=list(sections.warnings(runs)),
-        score=label(sections.score_name(runs)),
+        score=sections.score_label(runs),
         baselines=sections.baseline_rows(runs),
         groups={
             "Learning": list(sections.learning_curves(runs)),

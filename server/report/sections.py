@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from airfed.common.labels import label
+from airfed.common.labels import ScoreStyle, label
 from airfed.common.scenario.load import DEFAULTS
 from airfed.server.report.charts import Chart, bar_chart, cell_map, line_chart, number
 from airfed.server.report.record import VALIDATION, RunRecord
@@ -17,6 +17,7 @@ COST_ENDINGS = ("_bits", "_symbols", "airtime_s", "energy_j", "seconds_per_round
 BY_USER = {
     "participation": ("Participation", "Share of rounds heard"),
     "mean_power_w": ("Transmit power", "Mean over all rounds, W"),
+    "energy_j_by_user": ("Transmit energy", "Over the whole run, J"),
     "mean_ber": ("Bit error rate", "Mean over the rounds heard"),
 }
 NO_RESULTS = {"format", "status", "error", "score_name"}
@@ -43,8 +44,7 @@ def learning_curves(runs: Runs) -> Iterator[Chart]:
 
 
 def user_charts(runs: Runs) -> Iterator[Chart]:
-    scores = [name for name in _union(run.summary for run in runs) if name.endswith("_by_user")]
-    tested = {name: ("Test score", label(name.removesuffix("_by_user"))) for name in scores}
+    tested = {f"{score_name(runs)}_by_user": ("Test score", score_label(runs))}
     for name, (title, y_label) in (tested | BY_USER).items():
         if any(series := [run.summary.get(name) or [] for run in runs]):
             yield bar_chart(title, "User", y_label, dict(enumerate(series)))
@@ -66,7 +66,8 @@ def baseline_rows(runs: Runs) -> list[tuple[str, list[tuple[str, float]]]]:
     """The run's own score and then its baselines, each with the length of its bar from 0 to 1."""
     tables = [_scores(run, score_name(runs)) for run in runs]
     # Errors in decibels are negative, and their bars grow as they fall.
-    sign = -1 if score_name(runs).endswith("_db") else 1
+    style = ScoreStyle.of(runs[0].summary)
+    sign = -1 if style.lower_is_better and style.unit == "dB" else 1
     longest = max([0, *(sign * value for table in tables for value in table.values())]) or 1
     return [
         (
@@ -79,6 +80,11 @@ def baseline_rows(runs: Runs) -> list[tuple[str, list[tuple[str, float]]]]:
 
 def score_name(runs: Runs) -> str:
     return str(runs[0].summary.get("score_name", ""))
+
+
+def score_label(runs: Runs) -> str:
+    style = ScoreStyle.of(runs[0].summary)
+    return style.label + f", {style.unit}" * (style.unit not in {"", "%"})
 
 
 def _scores(run: RunRecord, score: str) -> dict[str, float]:

@@ -7,21 +7,9 @@ import numpy as np
 
 from airfed.common.arrays import Arrays
 from airfed.common.errors import BadInput
+from airfed.server.storage.migrations import from_format_1
 
-FORMAT = 1
-
-
-def nest(**parts: Arrays) -> Arrays:
-    """One set of arrays from those of several owners."""
-    return {
-        f"{owner}.{name}": array for owner, part in parts.items() for name, array in part.items()
-    }
-
-
-def part_of(state: Arrays, owner: str) -> Arrays:
-    """One owner's arrays out of the result of `nest`."""
-    prefix = f"{owner}."
-    return {name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)}
+FORMAT = 2
 
 
 def dump(state: Arrays) -> bytes:
@@ -38,6 +26,6 @@ def parse(data: bytes) -> Arrays | None:
         version = state.pop("format")
     except (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError, OSError, ValueError):
         return None
-    if version != FORMAT:
-        raise BadInput(f"The checkpoint has format {version}; this airfed reads {FORMAT}.")
-    return state
+    if version not in range(1, FORMAT + 1):
+        raise BadInput(f"The checkpoint has format {version}; this airfed reads 1 to {FORMAT}.")
+    return from_format_1(state) if version == 1 else state

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from airfed.common.errors import BadInput
-from airfed.common.scenario.load import PATH_KEYS, plugins_of
+from airfed.common.scenario.load import DEFAULTS, PATH_KEYS, map_plugins
 
 
 def check_same(then: Mapping[str, Any], now: Mapping[str, Any], fault: str) -> None:
     """Of two scenarios by dotted key. How long the server waits has no bearing on the result."""
-    keys = [key for key in now if then.get(key, now[key]) != now[key]]
+    then = DEFAULTS | dict(then)
     changes = [
-        f"{key} was {then[key]!r} and is now {now[key]!r}"
-        for key in keys
-        if not key.startswith("faults.")
+        f"{key} was {then.get(key)!r} and is now {now.get(key)!r}"
+        for key in then | dict(now)
+        if then.get(key) != now.get(key) and not key.startswith("faults.")
     ]
     if changes:
         raise BadInput(f"{fault}: {'; '.join(changes)}.")
@@ -22,10 +22,8 @@ def check_same(then: Mapping[str, Any], now: Mapping[str, Any], fault: str) -> N
 
 def without_folders(keys: Mapping[str, Any]) -> dict[str, Any]:
     """A run's files and plug-ins may have moved, with its scenario edited to follow them."""
-    named = PATH_KEYS | plugins_of(keys).keys()
-    return {
-        key: Path(value).name if value and key in named else value for key, value in keys.items()
-    }
+    names = {key: Path(keys[key]).name for key in PATH_KEYS if keys.get(key)}
+    return map_plugins(keys, lambda _, plugin: Path(plugin).name) | names
 
 
 def check_rows(metrics_file: Path, rounds: int) -> None:

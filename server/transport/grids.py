@@ -6,14 +6,15 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
+from typing import Literal
 
 from flwr.app import Error, Message, RecordDict
 from flwr.serverapp import Grid
 
 from airfed.common.protocol import wire
-from airfed.common.protocol.messages import records
+from airfed.common.protocol.messages import MALFORMED, records
 from airfed.common.transport.service import INVITE, Disconnect, Invitation, printable
-from airfed.server.federation.replies import MALFORMED
+from airfed.server.transport.admission import Admission
 from airfed.server.transport.direct_grid import DirectGrid
 from airfed.server.transport.sessions import Inbox, Session, SessionServer
 
@@ -25,19 +26,34 @@ INVITATION_TTL_S = 1e9
 """An invitation is answered when its stream ends, which may be after Flower's usual 12 hours."""
 
 
-class DeployedGrid(DirectGrid):
+class DeployedGrid(DirectGrid, Admission):
     """Stands before `flower`, the Grid that the SuperLink gave the ServerApp."""
+
+    devices_can_return = True
 
     def __init__(self, flower: Grid, session_server: SessionServer) -> None:
         super().__init__(flower.run.run_id)
         self.flower, self.session_server = flower, session_server
 
-    def user_of(self, node: int) -> int:
-        return self.session_server.nodes.index(node)
+    @property
+    def advice(self) -> str:
+        return (
+            " Check that their clients run, with kits made together with the server's, "
+            f"and can reach {self.session_server.address} and the port before it."
+        )
 
-    def dismiss(self, node: int, disconnect: Disconnect) -> None:
+    def check_identity(self, node: int, user: int) -> None:
+        if user != (holder := self.session_server.nodes.index(node)):
+            raise ValueError(
+                f"it claims to be user {user}, but has the key of user {holder}. "
+                "Use the kit as it was made."
+            )
+
+    def dismiss(self, node: int, reason: str, *, retry: bool) -> bool:
         if session := self.session_server.sessions().get(node):
-            self.session_server.dismiss(session, disconnect)
+            status: Literal["retry", "refused"] = "retry" if retry else "refused"
+            self.session_server.dismiss(session, Disconnect(status=status, reason=reason))
+        return True
 
     def _settled_sessions(self) -> dict[int, Session]:
         """Hold on briefly after a loss.

@@ -154,7 +154,7 @@ def test_priority_zero_is_never_chosen_and_a_warm_start_survives_a_checkpoint(so
     problem = Problem(UplinkChannels(*links), 1e3, np.ones(3), Allocation(), 30)
 
     def solve(priority, previous):
-        question = problem.with_priority(np.array(priority, float))
+        question = problem.for_round(np.array(priority, float), problem.context)
         return SOLVERS[solver](question, previous, np.random.default_rng(0))
 
     nobody = solve([0, 0, 0], solve([1, 1, 1], None))

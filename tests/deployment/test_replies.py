@@ -15,11 +15,12 @@ from airfed.common.protocol.flower_private import act_as_server
 from airfed.common.protocol.messages import Update, records
 from airfed.common.protocol.records import to_record
 from airfed.common.scenario import load_scenario
+from airfed.common.tasks.estimation.replies import ReplyChecks
 from airfed.server.federation.replies import (
     check_plausible,
+    read_arrays,
     read_description,
     read_signal,
-    read_statistics,
     read_sums,
     validate_replies,
 )
@@ -28,6 +29,7 @@ from helpers import gaussian
 SIZE = 64
 FLOATS = {"strategy": "average", "uplink.channel": "ideal"}
 RADIO = {"strategy": "average"}
+REFUSED = ValueError, FloatingPointError
 GOOD_LINK = LinkState.known(3.0)
 
 
@@ -37,6 +39,11 @@ def receive(overrides, link=GOOD_LINK, gradient=None, **changes):
     uplink = Link.from_settings(scenario.uplink)
     update = replace(Update.of(uplink.send(gradient, link, rng), 7), **changes)
     check_plausible(read_signal(records(update), 7, SIZE, uplink.encoder), scenario, link)
+
+
+def read_statistics(content, shape=()):
+    ReplyChecks().check_statistics(arrays := read_arrays(content[messages.POOLED]), shape)
+    return arrays
 
 
 def filled(value):
@@ -67,6 +74,8 @@ def test_an_honest_update_is_taken_on_any_link(overrides, link):
     [
         ({}, {"round": 6}, "for round 6"),
         ({}, {"payload": bytes(SIZE)}, "payload of 64 bytes"),
+        ({}, {"size": 8, "payload": bytes(1)}, "8 entries"),
+        ({}, {"positions": filled(-1)}, "positions"),
         ({}, {"scale": 50.0}, "weighs more"),
         ({}, {"offset": 2.0}, "weighs more"),
         ({"uplink.vote": "soft"}, {"soft": filled(3)}, "weighs more"),
@@ -80,25 +89,21 @@ def test_an_honest_update_is_taken_on_any_link(overrides, link):
     ],
 )
 def test_a_bad_update_is_refused(overrides, changes, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(REFUSED, match=cause):
         receive(overrides, **changes)
 
 
 @pytest.mark.parametrize(
     "changes",
-    [{"count": 0}, {"count": 1e30}, {"loss": -1}, {"loss": math.nan}, {"loss": 1e9}, {"a": [1.0]}],
+    [{"count": 0}, {"count": 1e30}, {"nmse": -1}, {"loss": math.nan}, {"nmse": 1e9}, {"a": [1.0]}],
 )
 def test_bad_scores_are_refused(changes):
     sums = {"count": 4, "loss": 1.0}
     assert read_sums(RecordDict({messages.SUMS: MetricRecord(sums)})) == sums
-    with pytest.raises(ValueError, match="scores"):
-        read_sums(RecordDict({messages.SUMS: MetricRecord(sums | changes)}))
-
-
-def test_scores_must_hold_the_tasks_own():
-    content = RecordDict({messages.SUMS: MetricRecord({"count": 4})})
-    with pytest.raises(ValueError, match="nmse"):
-        read_sums(content, lambda sums: sums["nmse"])
+    with pytest.raises(REFUSED, match="scores"):
+        ReplyChecks().check_sums(
+            read_sums(RecordDict({messages.SUMS: MetricRecord(sums | changes)}))
+        )
 
 
 def covariances():
@@ -122,7 +127,7 @@ def covariances():
 )
 def test_bad_statistics_are_refused(changes):
     assert read_statistics(RecordDict({messages.POOLED: to_record(covariances())}), [2, 4])
-    with pytest.raises(ValueError, match=r"covariance|not finite"):
+    with pytest.raises(REFUSED, match=r"covariance|not finite"):
         read_statistics(RecordDict({messages.POOLED: to_record(covariances() | changes)}), [2, 4])
 
 
@@ -165,7 +170,7 @@ def test_a_devices_words_cannot_drive_the_terminal():
 
 @given(st.integers(0, 10**6), st.binary(min_size=1, max_size=3), st.booleans())
 def test_damaged_bytes_are_a_message_or_a_value_error(place, damage, failed):
-    content = RecordDict({**records(Update(1, b"ab")), "a": to_record({"b": np.ones(1)})})
+    content = RecordDict({**records(Update(1, 16, 1, b"ab")), "a": to_record({"b": np.ones(1)})})
     data = wire.encode(reply("train", Error(2, "why") if failed else content))
     place %= len(data)
     try:

@@ -34,7 +34,7 @@ from airfed.server.federation.members import Members
 from airfed.server.storage.run_folder import RunFolder
 from airfed.server.training import TrainingLoop
 from airfed.server.transport import grids, sessions
-from helpers import TINY, train
+from helpers import ROOT, TINY, train
 
 NODES = [100, 101, 102]
 SMALL = TINY | {"users": 3, "uplink.channel": "ideal", "faults.join_s": 20}
@@ -100,8 +100,8 @@ class Bench:
         ).start()
         until(lambda: session.streaming)
 
-    def train(self, overrides):
-        scenario, folder = load_scenario("quick", overrides), RunFolder(self.folder / "run")
+    def train(self, overrides, source="quick"):
+        scenario, folder = load_scenario(source, overrides), RunFolder(self.folder / "run")
         with folder.claim(scenario, resume=False), one_thread():
             TrainingLoop(scenario).run(self.grid, folder)
         return folder.summary()
@@ -210,6 +210,14 @@ def test_a_run_on_the_stream_has_the_local_engines_model(bench, tmp_path):
     assert bench.train(SMALL)["model_sha256"] == train(tmp_path / "local", SMALL)["model_sha256"]
 
 
+def test_parts_of_ones_own_give_the_local_engines_model(bench, tmp_path):
+    for user in range(3):
+        bench.play(user, files=ROOT / "examples")
+    source = ROOT / "examples/own-round.toml"
+    local = train(tmp_path / "local", None, source)
+    assert bench.train(None, source)["model_sha256"] == local["model_sha256"]
+
+
 def test_bad_replies_are_counted_and_what_they_hold_does_not_reach_the_model(tmp_path, bench):
     def spoil(**changes):
         def tamper(message, reply):
@@ -244,15 +252,15 @@ def test_a_server_without_a_quorum_names_its_address(bench):
 
 def test_a_user_who_leaves_before_the_first_round_binds_nobody_to_its_size(bench, data_dir):
     scenario = load_scenario("quick", SMALL | {"faults.join_s": 30})
-    roster = Members(scenario)
+    members = Members(scenario)
     bench.play(0, data=data_dir / "factory-60ghz/downlink-16x64.mat")
-    (waiting := threading.Thread(target=roster.wait_for_all, args=[bench.grid])).start()
-    until(lambda: roster.members)
+    (waiting := threading.Thread(target=members.wait_for_all, args=[bench.grid])).start()
+    until(lambda: members.joined)
     bench.calls[0].cancel()
-    until(lambda: not roster.members and not bench.session_server.sessions())
+    until(lambda: not members.joined and not bench.session_server.sessions())
     bench.play(0), bench.play(1), bench.play(2)
     waiting.join()
-    assert [one.shape for one in roster.descriptions.values()] == [[2, 16]] * 3
+    assert [one.shape for one in members.descriptions.values()] == [[2, 16]] * 3
 
 
 def test_a_device_with_its_own_file_sends_no_covariance(bench, data_dir):

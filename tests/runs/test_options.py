@@ -14,7 +14,7 @@ from airfed.common.protocol.flower_private import act_as_server
 from airfed.common.protocol.messages import Broadcast, Setup, Update, UplinkGrant, read, records
 from airfed.common.protocol.records import flatten, to_record
 from airfed.common.scenario import load_scenario
-from airfed.server.scheduler import Schedule
+from airfed.server.rule import RoundFacts
 from airfed.server.storage.run_folder import RunFolder
 from airfed.server.strategies import MajorityVote
 from helpers import TINY, train
@@ -43,7 +43,7 @@ class Device:
             Message(content, 2, "train"), self.context, lambda *sent: uplink_mod(*sent, echo)
         )
         encoder = Link.from_settings(self.scenario.uplink).encoder
-        return encoder.decode(read(Update, reply.content).signal(len(WEIGHTS), encoder.width))
+        return encoder.decode(read(Update, reply.content).signal(len(WEIGHTS)))
 
 
 def test_downlink_noise_corrupts_a_copy_and_not_the_replica():
@@ -78,10 +78,11 @@ def test_weighted_and_soft_votes_err_less_than_a_majority():
     errors = {}
     for kind in ("majority", "weighted", "soft"):
         vote = MajorityVote(load_scenario("quick", {"uplink.vote": kind, "uplink.dither": 0}))
-        vote.schedule, rng = Schedule(None, links), np.random.default_rng(0)
+        vote.begin(1, RoundFacts(reliability={user: 1 - 2 * links[user].ber for user in links}))
+        link, rng = Link.from_settings(vote.scenario.uplink), np.random.default_rng(0)
         own = {user: rng.random(50_000) - 0.3 for user in links}
-        heard = {user: vote.link.send(own[user], links[user], rng) for user in links}
-        tally = vote.tally({user: vote.link.encoder.decode(heard[user]) for user in links})
+        heard = {user: link.send(own[user], links[user], rng) for user in links}
+        tally = vote.tally({user: link.decode(heard[user]) for user in links})
         errors[kind] = np.mean(tally < 0)
     assert errors["soft"] + 0.005 < errors["weighted"] < errors["majority"] - 0.005
 

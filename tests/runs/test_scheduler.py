@@ -8,8 +8,6 @@ from airfed.server.policies import POLICIES, Coverage, Policy, View
 from airfed.server.scheduler import RadioScheduler
 from helpers import TINY, train
 
-EVERYONE, NONE = np.ones(8, bool), np.zeros(8, int)
-
 
 def schedules(rounds, overrides=None, policy=Coverage):
     """Each round's schedule, and each user's influence in a plain majority."""
@@ -18,7 +16,8 @@ def schedules(rounds, overrides=None, policy=Coverage):
         policy(scenario), scenario, Link.from_settings(scenario.uplink).channel
     )
     for round_ in range(1, rounds + 1):
-        schedule = scheduler.schedule(View(round_, EVERYONE, EVERYONE, NONE, NONE, {}))
+        view = scheduler.estimate_csi(View.of_everyone(round_, 8))
+        schedule = scheduler.allocate(view, scheduler.prioritize(view))
         share = (1 - 2 * schedule.plan.ber) / np.sqrt(len(schedule.links))
         scheduler.policy.record(share, schedule.view)
         yield schedule, share

@@ -18,20 +18,13 @@ from airfed.common.estimation.data.generator import (
 from airfed.common.estimation.data.one_cell import sector_in_cell
 from airfed.common.estimation.data.training_set import Channels
 from airfed.common.files.downlink import ChannelFile, divide
-from airfed.common.radio.antennas import IrregularArray, LinearArray
+from airfed.common.radio.antennas import LinearArray
+from airfed.common.radio.geometry import station_array
 from airfed.common.registry import Registry
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 
 VALIDATION_CHANNELS = 16
-
-
-def station_array(scenario: Scenario, size: int) -> LinearArray:
-    """The base station's true array."""
-    if scenario.data.array in {"ideal", None}:
-        return LinearArray.ideal(size)
-    kind = IrregularArray if scenario.data.array == "irregular" else LinearArray
-    return kind.imperfect(size, stream(scenario.seed, "array"))
 
 
 def geometric(scenario: Scenario, user: int, count: int, rng: Generator) -> SimulatedChannels:
@@ -89,7 +82,7 @@ class Source:
             "validation": VALIDATION_CHANNELS,
             "test": scenario.evaluation.samples,
         }
-        generate, parts = GENERATORS[data.generator], []
+        generate, parts = GENERATORS.configured(data.generator, scenario.options), []
         for purpose, count in sizes.items():
             rng = stream(scenario.seed, f"{purpose} channels", user)
             parts.append(self._checked(generate(scenario, user, count, rng), count))

@@ -24,12 +24,15 @@ BYTES_AN_ENTRY = 200
 """A channel entry's copies in double precision, from the label to the error."""
 
 
+def build_estimator(design: Design) -> ChannelModel:
+    return MODELS.configured(design.name, {"model": design.options})(design)
+
+
 def check_memory(design: Design, users: int, entries: int) -> None:
     """Refuse a model that cannot be trained here on batches of so many channel entries."""
-    build = MODELS[design.name]
     # On the meta device weights take no memory. airfed's own model is small at any size.
-    with nullcontext() if build is PathNetwork else torch.device("meta"):
-        model = build(design)
+    with nullcontext() if MODELS[design.name] is PathNetwork else torch.device("meta"):
+        model = build_estimator(design)
     weights = sum(part.numel() for part in model.parameters())
     needed = weights * (BYTES_A_WEIGHT + BYTES_A_WEIGHT_A_USER * users)
     needed += entries * (BYTES_AN_ENTRY + 4 * model.activations)

@@ -4,11 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
-from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, int | float) else value
+from airfed.common.scenario.sections.keys import (
+    Choice,
+    Decibels,
+    Number,
+    Section,
+    Whole,
+    key,
+    listed,
+)
 
 
 class Allocation(Section):
@@ -24,7 +28,7 @@ class Allocation(Section):
         "search", "How fast and thorough find discrete phases: search, or the paper's projection."
     )
     tie_aware: bool = key(False, "Count the ties of a plain majority, which favours odd numbers.")
-    device_power_dbm: Annotated[tuple[Decibels, ...], BeforeValidator(_listed)] = key(
+    device_power_dbm: Annotated[tuple[Decibels, ...], BeforeValidator(listed)] = key(
         (), "The most that a user may send with: one value for all, or a list by user."
     )
     gamma: Number = key(

@@ -6,8 +6,9 @@ from airfed.common.scenario.sections.keys import Choice, Number, Section, Whole,
 
 
 class Training(Section):
-    """How the server steps."""
+    """How a user computes its update, and how the server steps."""
 
+    method: Choice[str] = key("gradient", "What a user computes: gradient, or module:name.")
     step: Number = key(0.015, "Step size in the first round.", gt=0, le=1e30)
     final_step: Number | None = key(
         None, "Step size in the last round: 4e-4 for the vote, else 1e-4.", gt=0, le=1e30

@@ -1,11 +1,19 @@
 """The `uplink` and `downlink` tables."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from airfed.common.plugins import is_plugin
-from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
+from airfed.common.scenario.sections.keys import (
+    Choice,
+    Decibels,
+    Number,
+    Section,
+    Whole,
+    key,
+    listed,
+)
 
 FLOAT_BITS = 32
 WIDTHS = {*range(1, 17), FLOAT_BITS}
@@ -16,6 +24,9 @@ class Uplink(Section):
 
     bits: Whole | None = key(
         None, "Bits a weight: 1 (signs; the vote's), 2 to 16, or 32 (floats; averaging's)."
+    )
+    stages: Annotated[tuple[Choice[str], ...], BeforeValidator(listed)] = key(
+        (), "What changes an update after clipping, before the encoder: a list of module:name."
     )
     encoder: Choice[str] = key("auto", "sign, uniform or float; auto goes by uplink.bits.")
     dither: Number = key(1.0, "For signs: noise added first, in gradient rms; 0 for none.", ge=0)

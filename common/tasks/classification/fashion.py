@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from airfed.common.arrays import Arrays, Index, Real
 from airfed.common.errors import BadInput
+from airfed.common.labels import ScoreStyle
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Description, Sums, add_sums
@@ -92,9 +93,13 @@ def cross_entropy(sums: Sums) -> float:
 
 
 class FashionTask:
-    """Training images are shared evenly or by class; validation and test images always evenly."""
+    """Classify Fashion-MNIST.
+
+    Training images are shared evenly or by class; validation and test images always evenly.
+    """
 
     score_name: ClassVar[str] = "accuracy"
+    score_style = ScoreStyle("Accuracy", "%")
 
     def __init__(self, scenario: Scenario) -> None:
         if scenario.data.file:

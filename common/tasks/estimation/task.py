@@ -1,7 +1,7 @@
 """Federated channel estimation: each user holds the channels of its own directions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar
 
@@ -10,16 +10,21 @@ from airfed.common.errors import BadInput
 from airfed.common.estimation.classical.lmmse import has_full_covariance, lmmse_variants
 from airfed.common.estimation.data.sources import GENERATORS, Source
 from airfed.common.estimation.data.training_set import TrainingSet
-from airfed.common.estimation.learned.models import MODELS, check_memory
+from airfed.common.estimation.learned.models import MODELS, build_estimator, check_memory
 from airfed.common.estimation.learned.path_network import PathNetwork
 from airfed.common.estimation.model import ChannelModel, Design
 from airfed.common.estimation.pilots import Estimator, PilotScheme
+from airfed.common.files.axis_names import FileLayout
+from airfed.common.labels import ScoreStyle
 from airfed.common.scenario import Scenario
+from airfed.common.scenario.load import DEFAULTS
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.tasks.base import Sums, add_sums
+from airfed.common.tasks.estimation.replies import ReplyChecks
 from airfed.common.tasks.estimation.user import VALIDATION_SAMPLES, UserChannels
 from airfed.common.units import to_db
 
+SIMULATION_KEYS = ("data.rx", "data.tx", "data.array", "data.generator")
 LABELS = {
     "exact": "true channels",
     "noisy": "true channels with noise at {:g} dB SNR",
@@ -27,14 +32,14 @@ LABELS = {
 }
 
 
-class EstimationTask:
+class EstimationTask(ReplyChecks):
     """Learn to estimate the downlink channel from the pilots."""
 
     score_name: ClassVar[str] = "nmse_db"
 
     def __init__(self, scenario: Scenario) -> None:
         _check_training(scenario)
-        GENERATORS[scenario.data.generator]
+        GENERATORS.configured(scenario.data.generator, scenario.options)
         self.scenario, self._model = scenario, MODELS[scenario.model.name]
         self._splits = cache(Source(scenario).splits)
         self._training_set = cache(self._build_training_set)
@@ -46,8 +51,28 @@ class EstimationTask:
         data = self.scenario.data
         return data.training != "federated" or (data.file is not None and data.split == "random")
 
+    @property
+    def score_style(self) -> ScoreStyle:
+        label = f"NMSE at {self.scenario.evaluation.snr_db:g} dB SNR"
+        return ScoreStyle(label, "dB", lower_is_better=True)
+
+    @staticmethod
+    def own_file_keys(keys: Mapping[str, Any], file: FileLayout) -> dict[str, Any]:
+        if (training := keys["data.training"]) != "federated":
+            raise BadInput(f"--data needs data.training = federated, but the run has {training}.")
+        own: dict[str, Any] = {"data.file": file.file, "data.split": "own", "data.position": None}
+        own |= {"data.variable": file.variable, "data.axes": file.axes}
+        if not keys["data.file"]:
+            # These describe the simulation, and a file has its own.
+            own |= {name: DEFAULTS[name] for name in SIMULATION_KEYS}
+            own |= {name: None for name in keys if name.startswith("options.generator.")}
+            # A file alone would turn the gate on, and the model must be the server's.
+            if keys["data.generator"] == DEFAULTS["data.generator"]:
+                own["model.gate"] = bool(keys["model.gate"])
+        return own
+
     def build_model(self, shape: list[int]) -> ChannelModel:
-        return self._model(self._design(*shape))
+        return build_estimator(self._design(*shape))
 
     def prepare(self, model: ChannelModel, pooled: Arrays) -> None:
         if isinstance(model, PathNetwork) and model.gate:
@@ -134,6 +159,7 @@ class EstimationTask:
             rx,
             tx,
             gate=gate,
+            options=self.scenario.options.get("model", {}),
             full_covariance=gate and has_full_covariance(rx * tx, self.scenario.user_count),
             **model.model_dump(exclude={"gate"}),
             **data.model_dump(

@@ -9,6 +9,7 @@ from airfed.server.allocation.steps.band_assignment import Cell, gather, place, 
 from airfed.server.allocation.steps.compiled import inner, kernel
 from airfed.server.allocation.steps.phases import ascend
 
+# The chances and tolerances were chosen by hand, on `airfed bench allocation`.
 DRAWS = (5, 3)
 """The uniform numbers of one move: a row for itself, and one for each sender that it moves."""
 RESIZE = 0.1
@@ -21,6 +22,7 @@ HEAT = 0.06
 """At first a move may lose up to this share of one sender's worth; at last, nothing."""
 ROUGH_TOLERANCE, TOLERANCE = 1e-2, 1e-3
 TABLE_ENTRIES = 2**23
+"""Bounds the memory of the devices' cached tables."""
 
 
 @kernel

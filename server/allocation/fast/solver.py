@@ -10,6 +10,7 @@ from airfed.server.allocation.problem import Problem, Solution, objective, silen
 from airfed.server.allocation.steps.discrete import descend, project, turns
 from airfed.server.allocation.steps.power import rankings
 
+# These trade time against the objective. They were chosen by hand, on `airfed bench allocation`.
 SCAN_TOLERANCE, TOLERANCE = 1e-3, 1e-5
 MOST_SIZES = 16
 PATIENCE = 3
@@ -18,11 +19,12 @@ COLD_MOVES, WARM_MOVES, THOROUGH_MOVES, THOROUGH_RUNS = 48, 16, 800, 3
 MOVE_SENDERS, MOVE_ENTRIES = 8, 200_000
 """Moves grow with the senders past the first, until their matrices' entries exceed the second."""
 LARGE_CELL = 10**7
+"""From so many channel coefficients on, reading them all is the main cost."""
 COLD_ROTATIONS, WARM_ROTATIONS, THOROUGH_ROTATIONS = 16, 3, 48
 
 
 def solve_fast(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
-    """A warm start follows moving channels, so it searches less than a cold one."""
+    """airfed's optimizer. It searches less when it can start from its last answer."""
     if not len(problem.able):
         return silence(problem)
     rotations = WARM_ROTATIONS if previous else COLD_ROTATIONS

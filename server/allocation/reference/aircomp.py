@@ -15,6 +15,7 @@ from airfed.server.allocation.reference.equalize import equalize
 from airfed.server.allocation.steps.discrete import project
 from airfed.server.allocation.steps.power import AUDIBLE
 
+# The one-bit paper gives no schedule for this baseline. These trade its time against its loss.
 GIBBS_ROUNDS = 50
 WARM_ROUNDS = 5
 COOLING = 0.9

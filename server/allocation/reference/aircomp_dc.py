@@ -19,6 +19,7 @@ from airfed.server.allocation.problem import Problem, Solution, silence
 from airfed.server.allocation.reference.aircomp import over_the_air, shared_band
 from airfed.server.allocation.reference.convex import RankOne, refuse_large
 
+# The paper gives no limits on iterations. Each bounds the time of a loop that does not settle.
 ALTERNATIONS = 4
 MET = 1 - 1e-3
 """A demand counts as met from here on, since the conic solvers are no more exact."""

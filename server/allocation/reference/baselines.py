@@ -15,16 +15,18 @@ from airfed.server.allocation.reference.equalize import equalize
 from airfed.server.allocation.steps.discrete import project
 from airfed.server.allocation.steps.power import AUDIBLE
 
+# The paper gives no limits on iterations. Each bounds the time of a loop that does not settle.
 ALTERNATIONS = 20
 
 
 def solve_random_ris(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
-    """Devices, sub-bands and powers are still chosen well."""
+    """Random RIS phases. Devices, sub-bands and powers are still optimized."""
     reflection = project(random_reflection(problem, rng), problem.settings.phase_bits)
     return for_reflection(problem, reflection)
 
 
 def solve_no_ris(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
+    """The direct paths alone. Devices, sub-bands and powers are still optimized."""
     return for_reflection(problem, np.zeros(problem.channels.elements, complex))
 
 

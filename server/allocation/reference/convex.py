@@ -16,6 +16,8 @@ from airfed.server.allocation.problem import Problem
 
 MOST_ELEMENTS = 256
 MOST_PAIRS = 20_000
+"""Beyond these sizes one convex program is too slow to use in a run."""
+# The paper gives no limits on iterations. Each bounds the time of a loop that does not settle.
 DC_STEPS = 10
 SCS_INTERRUPTED = -5
 RANK_TOLERANCE = 1e-3

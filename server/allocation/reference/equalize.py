@@ -10,6 +10,7 @@ from airfed.server.allocation.steps.phases import turn_towards
 from airfed.server.allocation.steps.power import AUDIBLE
 
 TOLERANCE = 1e-4
+"""The relative gain at which the descent stops, far below what changes a BER."""
 
 
 @kernel

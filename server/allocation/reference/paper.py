@@ -17,6 +17,7 @@ from airfed.server.allocation.problem import Problem, Solution, silence
 from airfed.server.allocation.reference.convex import RankOne, refuse_large, solve
 from airfed.server.allocation.steps.discrete import project
 
+# The paper gives no limits on iterations. Each bounds the time of a loop that does not settle.
 ALTERNATIONS = 10
 PENALTY_STEPS = 10
 REWEIGHTINGS = 8

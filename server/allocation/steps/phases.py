@@ -14,6 +14,7 @@ from airfed.server.allocation.steps.compiled import inner, kernel
 from airfed.server.allocation.steps.power import AUDIBLE, allocate_power
 
 MOMENTUM = 0.6
+"""Chosen by hand: more takes fewer steps on large surfaces, and overshoots on small ones."""
 
 
 @inner

@@ -1,0 +1,52 @@
+"""What a device's parts remember. It lives in Flower's context, since any process may be asked."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+from flwr.app import Context
+
+from airfed.client.setup import scenario_of, user_of
+from airfed.common.arrays import Arrays, nest, part_of
+from airfed.common.parts import Part
+from airfed.common.protocol.records import from_record, to_record
+
+PREFIX = "part."
+
+
+@contextmanager
+def running(
+    context: Context, round_: int, parts: Mapping[str, Part], *, remember: bool = True
+) -> Iterator[None]:
+    """Give each part its context, and keep its state afterwards.
+
+    The state from before the round is kept too, so that a repeated round gives the same reply.
+    """
+    seed, user, held = scenario_of(context).seed, user_of(context), {}
+    for name, part in parts.items():
+        part.enter(seed, name, user, round_)
+        if PREFIX + name in context.state:
+            saved = from_record(context.state[PREFIX + name])
+            held[name] = part_of(saved, "before" if saved.get("round") == round_ else "after")
+            if held[name]:
+                part.restore({key: array.copy() for key, array in held[name].items()})
+    yield
+    for name, part in parts.items() if remember else ():
+        if (after := part.state()) or name in held:
+            arrays = {"round": round_} | nest(before=held.get(name, {}), after=after)
+            context.state[PREFIX + name] = to_record({k: np.asarray(v) for k, v in arrays.items()})
+
+
+def export_state(context: Context) -> Arrays | None:
+    """For the server's checkpoint; None if no part has ever remembered anything."""
+    parts = {
+        name.removeprefix(PREFIX): part_of(from_record(record), "after")
+        for name, record in context.state.items()
+        if name.startswith(PREFIX)
+    }
+    return nest(**parts) if parts else None
+
+
+def import_state(context: Context, arrays: Arrays) -> None:
+    for name in {key.partition(".")[0] for key in arrays}:
+        context.state[PREFIX + name] = to_record(nest(after=part_of(arrays, name)))

@@ -1,0 +1,34 @@
+"""`airfed parts`."""
+
+from typing import Annotated
+
+import typer
+
+from airfed.lab.output.console import Json, out, print_json
+
+
+def parts(
+    plugins: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KEY=MODULE:NAME]...", help="Plug-ins to show in their place."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List the parts that each scenario key can name, with their options.
+
+    Example: airfed parts uplink.encoder=examples/own_encoder.py:TopK
+    """
+    from airfed.common.scenario.load import parse_settings
+    from airfed.lab.parts import describe_parts
+
+    described = describe_parts(parse_settings(plugins or []))
+    if as_json:
+        print_json(described)
+        return
+    for key, choices in described.items():
+        out.print(key, style="bold")
+        for name, part in choices.items():
+            out.print(f"  {name:<18} {part['summary']}")
+            for option, about in part["options"].items():
+                out.print(f"    {option} = {about['default']}  {about['description']}".rstrip())
+    out.print("Each key also takes module:name. `airfed presets default` shows the other keys.")

@@ -1,0 +1,67 @@
+"""An aggregation rule: from the decoded updates to the next model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from airfed.common.arrays import Arrays, Real
+from airfed.common.link import LinkState
+from airfed.common.parts import Part
+from airfed.common.protocol.messages import Broadcast
+from airfed.common.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class RoundFacts:
+    """What the base station knows of one round's senders. The mappings are by user."""
+
+    steps: int = 0
+    """How many the model has taken so far."""
+    samples: Mapping[int, int] = field(default_factory=dict)
+    links: Mapping[int, LinkState] = field(default_factory=dict)
+    """As the base station has estimated them."""
+    reliability: Mapping[int, float] = field(default_factory=dict)
+    """1 - 2 BER of those links; 1 without a radio, and over the air."""
+    superposed: bool = False
+    """Whether only the senders' mean is received, under the key -1."""
+
+
+class Rule(Part, ABC):
+    """It knows nothing of messages. A subclass gives `step`."""
+
+    takes_partial_gradients: ClassVar[bool] = False
+    """Whether a gradient of 0 means no change, so that dropped weights need not travel."""
+    facts = RoundFacts()
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+
+    def begin(self, round_: int, facts: RoundFacts) -> None:
+        """Called by airfed once the round's senders are chosen."""
+        self.enter(self.scenario.seed, "strategy", None, round_)
+        self.facts = facts
+
+    @abstractmethod
+    def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Real | Broadcast:
+        """The next weights, or the vote that leads to them, from the updates by user."""
+
+    def side_information(self) -> Arrays:
+        """Arrays for the senders' trainers. They are broadcast without error, and counted."""
+        return {}
+
+    def aggregation_weights(self, reliability: Real) -> Real:
+        """The weight that `step` gives to links of these reliabilities."""
+        return np.ones_like(reliability)
+
+    def reliability(self, user: int) -> float:
+        return self.facts.reliability.get(user, 1.0)
+
+    def step_size(self, round_: int) -> float:
+        training, progress = self.scenario.training, (round_ - 1) / max(self.scenario.rounds - 1, 1)
+        assert training.final_step is not None
+        if training.decay == "linear":
+            return training.step + (training.final_step - training.step) * progress
+        return float(training.step * (training.final_step / training.step) ** progress)
