@@ -15,7 +15,8 @@ from airfed.client.device import devices_of
 from airfed.client.joining import greet
 from airfed.client.mods import downlink_mod, uplink_mod
 from airfed.common.arrays import Arrays
-from airfed.common.errors import BadInput, out_of_memory
+from airfed.common.errors import BadInput, PartFailed, out_of_memory
+from airfed.common.plugins import naming_the_plugin
 from airfed.common.protocol import messages
 from airfed.common.protocol.records import to_record
 
@@ -23,13 +24,16 @@ from airfed.common.protocol.records import to_record
 def explain_failures(message: Message, context: Context, call_next: ClientAppCallable) -> Message:
     """Give the failures that the server can explain error codes of their own."""
     try:
-        with np.errstate(over="raise", invalid="raise", divide="raise"):
-            return call_next(message, context)
-    except BadInput as error:
+        with naming_the_plugin(), np.errstate(over="raise", invalid="raise", divide="raise"):
+            try:
+                return call_next(message, context)
+            except np.linalg.LinAlgError as error:
+                raise FloatingPointError(error) from None
+    except (BadInput, PartFailed) as error:
         return Message(Error(messages.BAD_INPUT, str(error)), reply_to=message)
     except MemoryError as error:
         return Message(Error(messages.NO_MEMORY, out_of_memory(error)), reply_to=message)
-    except (FloatingPointError, np.linalg.LinAlgError) as error:
+    except FloatingPointError as error:
         reason = f"its arithmetic broke down ({error})"
         return Message(Error(messages.NOT_FINITE, reason), reply_to=message)
 

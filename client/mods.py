@@ -23,6 +23,12 @@ def downlink_mod(message: Message, context: Context, call_next: ClientAppCallabl
     The replica is stamped with its number of steps, so a repeated message changes nothing.
     """
     state, content = context.state, message.content
+    if Broadcast.__name__ not in content:
+        reason = (
+            "airfed's mods need a WirelessStrategy at the server, such as MajorityVote or "
+            "GradientAveraging. Flower's own strategies neither schedule nor decode the uplink."
+        )
+        return Message(Error(messages.BAD_INPUT, reason), reply_to=message)
     broadcast = messages.read(Broadcast, content)
     held = messages.unchecked(Broadcast, state)["steps"] if WEIGHTS in state else None
     if WEIGHTS in content and "Setup" in state:

@@ -32,9 +32,9 @@ def running(
                 part.restore({key: array.copy() for key, array in held[name].items()})
     yield
     for name, part in parts.items() if remember else ():
-        if (after := part.state()) or name in held:
-            arrays = {"round": round_} | nest(before=held.get(name, {}), after=after)
-            context.state[PREFIX + name] = to_record({k: np.asarray(v) for k, v in arrays.items()})
+        if (after := part.saved_state()) or name in held:
+            arrays = {"round": np.array(round_)} | nest(before=held.get(name, {}), after=after)
+            context.state[PREFIX + name] = to_record(arrays)
 
 
 def export_state(context: Context) -> Arrays | None:

@@ -1,7 +1,7 @@
 """The failures that a user is told about in a sentence, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class BadInput(ValueError):
@@ -10,6 +10,10 @@ class BadInput(ValueError):
 
 class RunFailed(RuntimeError):
     """A run that cannot go on. Its last checkpoint stays in the run folder."""
+
+
+class PartFailed(RunFailed):
+    """A plug-in, or a user's data, did not do what its interface asks."""
 
 
 class Diverged(RunFailed):
@@ -22,6 +26,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return f"Did you mean {nearest[0]}?"
     return f"Choose from: {', '.join(names)}."
+
+
+def name_users(users: Sequence[int], most: int = 20) -> str:
+    rest = f" and {len(users) - most} more" if len(users) > most else ""
+    return f"Users {list(users[:most])}{rest}"
 
 
 def out_of_memory(error: MemoryError) -> str:

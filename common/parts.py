@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import final
 
+import numpy as np
 from numpy.random import Generator
 
 from airfed.common.arrays import Arrays
+from airfed.common.errors import BadInput
 from airfed.common.seeding import stream
 
 
@@ -45,6 +48,17 @@ class Part:
     def state(self) -> Arrays:
         """All that the part remembers."""
         return self.context.state
+
+    @final
+    def saved_state(self) -> Arrays:
+        """`state` as arrays that a checkpoint can hold."""
+        for name, value in (state := self.state()).items():
+            if not isinstance(name, str) or np.asarray(value).dtype.kind not in "biufcU":
+                raise BadInput(
+                    f"{type(self).__name__} keeps a {type(value).__name__} under {name!r} in its "
+                    "state, which holds only NumPy arrays and numbers, under names that are text."
+                )
+        return {name: np.asarray(value) for name, value in state.items()}
 
     def restore(self, state: Arrays) -> None:
         """Go on from `state`."""

@@ -9,16 +9,19 @@ import importlib
 import secrets
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-from airfed.common.errors import BadInput, suggestion
+from airfed.common.errors import BadInput, PartFailed, RunFailed, suggestion
 
 _folders: set[str] = set()
 """Those that this module has put on `sys.path`."""
 _files: set[str] = set()
+_loaded: dict[str, dict[str, str]] = {}
+"""By module and name, the key that named each plug-in."""
 
 
 def is_plugin(value: object) -> bool:
@@ -75,7 +78,28 @@ def load(key: str, plugin: str) -> Any:
         raise BadInput(f"{where}: the module has no {name}. {hint}") from None
     if not callable(part):
         raise BadInput(f"{where}: it should be a class or a function, not {type(part).__name__}.")
+    _loaded.setdefault(module_name, {})[name] = key
     return part
+
+
+@contextmanager
+def naming_the_plugin() -> Iterator[None]:
+    """Turns an exception that has passed through a plug-in's module into PartFailed."""
+    try:
+        yield
+    except (BadInput, RunFailed, MemoryError, FloatingPointError):
+        raise
+    except Exception as error:
+        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+            if keys := _loaded.get(module := frame.f_globals.get("__name__", "")):
+                code, owner = frame.f_code, frame.f_code.co_qualname.partition(".")[0]
+                names = [owner] if owner in keys else keys
+                parts = " or ".join(f"{keys[name]} = {module}:{name}" for name in names)
+                place = f"{code.co_qualname}, {Path(code.co_filename).name} line {line}"
+                raise PartFailed(
+                    f"{parts} raised {type(error).__name__}: {error} ({place})"
+                ) from error
+        raise
 
 
 def fingerprint(plugin: str) -> str:
@@ -102,6 +126,7 @@ def forget() -> None:
             sys.path.remove(folder)
     _folders.clear()
     _files.clear()
+    _loaded.clear()
     importlib.invalidate_caches()
 
 

@@ -60,6 +60,10 @@ class Registry(Generic[Built]):
                     f"{self.key} is {part.__name__}, which is no {self.base.__name__}. Derive it "
                     f"from {self.base.__module__}.{self.base.__name__}, or name it in another key."
                 )
+            if inspect.isabstract(part):
+                raise BadInput(
+                    f"{self.key} is {part.__name__}, which lacks {min(part.__abstractmethods__)}."
+                )
             return cast(Built, part)
         try:
             return self.parts[name.lower()]

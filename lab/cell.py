@@ -14,7 +14,7 @@ from airfed.common.link import Link
 from airfed.common.scenario import load_scenario
 from airfed.common.seeding import stream
 from airfed.server.allocation import Plan
-from airfed.server.policies import Policy, View
+from airfed.server.policies import Policy, Selection, View
 from airfed.server.scheduler import RadioScheduler
 
 
@@ -43,7 +43,7 @@ class Cell:
         users = self.scenario.user_count
         if weights.shape not in {(), (users,)} or not np.all(np.isfinite(weights) & (weights >= 0)):
             raise BadInput(f"priority needs {users} finite weights that are not negative.")
-        plan = self._scheduler.allocate(self._view, weights * np.ones(users)).plan
+        plan = self._scheduler.allocate(self._view, Selection(weights * np.ones(users))).plan
         assert plan is not None
         return plan
 
@@ -74,7 +74,7 @@ class Cell:
             )
         decoded = {}
         rng = stream(seed, "receiver", 0, self._calls)
-        for user, signal in link.channel.receive(signals, links, rng).items() if signals else ():
+        for user, signal in link.receive(signals, links, rng).items():
             link.encoder.enter(seed, "encoder", None if user < 0 else user, self._calls)
             decoded[user] = link.decode(signal)
         return decoded

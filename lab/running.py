@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from rich.console import Console
 
@@ -19,32 +19,10 @@ from airfed.lab.engines.processes import usable_cores, worker_processes
 from airfed.lab.output.progress import follow
 from airfed.server.storage.run_folder import RunFolder
 
-if TYPE_CHECKING:
-    from airfed.common.tasks.base import Task
-
 Engine = Literal["local", "flower"]
 Launch = Callable[[dict[str, Any], RunFolder], None]
 """Runs the ServerApp with a run config, to its end."""
 FAILURES = {"refused": BadInput, "diverged": Diverged, "failed": RunFailed}
-
-
-def check(scenario: Scenario) -> str:
-    """Refuse a scenario that cannot run, before anything starts. Returns how its data are read."""
-    from airfed.common.learning.hardware import prepare_device
-
-    prepare_device(scenario.device)
-    return check_parts(scenario).load(0).describe().origin
-
-
-def check_parts(scenario: Scenario) -> "Task":
-    """Build the parts of both sides, which checks their names and options. No data are read."""
-    from airfed.client.stages import build_stages
-    from airfed.client.training import build_trainer
-    from airfed.server.training import TrainingLoop
-
-    build_trainer(scenario)
-    build_stages(scenario)
-    return TrainingLoop(scenario).task
 
 
 def execute(
@@ -80,10 +58,12 @@ def run_for_user(
     scenario = load_scenario(source, overrides)
     # The workers import their libraries while this process does the same for its check.
     with _started(scenario, engine, workers) as launch:
-        origin = check(scenario)
+        from airfed.lab.checks import check_keys, check_run
+
+        notes, origin = check_keys(scenario, source, overrides, resume=resume), check_run(scenario)
         folder = RunFolder(out) if out else RunFolder.fresh(Path(source).stem)
-        for name, channel in scenario.uplink.idle_keys.items():
-            console.print(f"Note: {name} has no effect unless uplink.channel = {channel}.")
+        for note in notes:
+            console.print(note)
         if scenario.radio.file:
             console.print(f"Uplink from {describe_uplink(scenario.radio.file, scenario.radio)}.")
         console.print(f"{scenario.user_count} users, {origin}. Writing to {folder.path}")

@@ -1,7 +1,7 @@
 """The base station's side of a round. `Exchange.play_round` lists its steps."""
 
 from collections.abc import Generator, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +11,8 @@ from flwr.serverapp import Grid
 from airfed.common.arrays import Arrays, Mask, Real, bits_of, nest, part_of
 from airfed.common.errors import Diverged, RunFailed
 from airfed.common.link import Link, Signal
+from airfed.common.link.aircomp import EVERYONE
+from airfed.common.parts import Part
 from airfed.common.plugins import is_plugin
 from airfed.common.protocol import messages
 from airfed.common.protocol.messages import Broadcast, UplinkGrant, put
@@ -66,26 +68,40 @@ class Exchange:
         """`mask` marks the weights that take part, if the model leaves some out in each round."""
         mask = mask if self._sends_partial_updates else None
         view = self.scheduler.estimate_csi(self._view(round_, arrays, grid))
-        priority = self.scheduler.prioritize(view)
-        schedule = self.scheduler.allocate(view, priority)
-        self.rule.begin(round_, self._facts(schedule))
+        selection = self.scheduler.select(view)
+        schedule = self.scheduler.allocate(view, selection)
 
         replies = yield self._grants(schedule, arrays, masked=mask is not None)
 
         weights = flatten(arrays)
         length = len(weights) if mask is None else int(mask.sum())
         signals, buffers = self._collect(schedule, replies, length)
+        self.rule.begin(round_, self._facts(schedule, signals))
         received = self._receive(schedule, signals)
-        metrics = self._account(schedule, signals)
+        metrics = self._account(schedule, signals, received)
         if not received:
             return RoundResult(None, metrics)
         updates = {user: self._decode(user, round_, one, mask) for user, one in received.items()}
         outcome = self.rule.step(round_, weights, updates)
-        weights = self._broadcast(weights, outcome, buffers, length)
-        return RoundResult(unflatten(weights, arrays), metrics)
+        return RoundResult(
+            self._broadcast(arrays, weights, outcome, buffers, received, length), metrics
+        )
+
+    def require_arrivals(self) -> None:
+        """Raises RunFailed if no user has been heard so far."""
+        if not self.costs.heard.any():
+            raise RunFailed(
+                f"No update ever arrived: {self.federation.last_fault or self.costs.why_silent()}"
+            )
 
     def state(self) -> Arrays:
-        return nest(**{name: owner.state() for name, owner in self._owners().items()})
+        owners = self._owners().items()
+        return nest(
+            **{
+                name: one.saved_state() if isinstance(one, Part) else one.state()
+                for name, one in owners
+            }
+        )
 
     def restore(self, state: Arrays) -> None:
         for name, owner in self._owners().items():
@@ -111,13 +127,13 @@ class Exchange:
         present, samples = federation.members.presence()
         return View(round_, present, everyone, samples, self.costs.heard, reports)
 
-    def _facts(self, schedule: Schedule) -> RoundFacts:
+    def _facts(self, schedule: Schedule, senders: Iterable[int]) -> RoundFacts:
         channel = self.link.channel
-        links = {user: link.as_estimated() for user, link in schedule.links.items()}
+        links = {user: schedule.links[user].as_estimated() for user in senders}
         digital = channel.needs_radio and not channel.superposes
         return RoundFacts(
             self.federation.replicas.latest.steps,
-            {user: int(schedule.view.samples[user]) for user in links},
+            {user: self.federation.members.samples[user] for user in links},
             links,
             {
                 user: 1 - 2 * channel.modulation.ber(links[user]) if digital else 1.0
@@ -128,6 +144,7 @@ class Exchange:
 
     def _grants(self, schedule: Schedule, arrays: ArrayRecord, *, masked: bool) -> list[Message]:
         contents = self.federation.downlink(arrays)
+        self.rule.enter(self.scenario.seed, "strategy", None, schedule.view.round)
         side = {name: np.asarray(one) for name, one in self.rule.side_information().items()}
         self.costs.totals.downlink_side_bits += bits_of(side) * bool(schedule.links)
         record = to_record(side)
@@ -156,22 +173,29 @@ class Exchange:
         return {user: sent[user][0] for user in sent}, {user: sent[user][1] for user in sent}
 
     def _receive(self, schedule: Schedule, signals: Mapping[int, Signal]) -> Mapping[int, Signal]:
-        seed, round_, channel = self.scenario.seed, schedule.view.round, self.link.channel
-        channel.enter(seed, "channel", None, round_)
-        rng = stream(seed, "receiver", 0, round_)
-        return channel.receive(signals, schedule.links, rng) if signals else {}
+        seed, round_, links = self.scenario.seed, schedule.view.round, schedule.links
+        if self.link.channel.superposes:
+            weights = self.rule.sample_weights(self.rule.facts.samples)
+            links = {user: replace(links[user], weight=weights[user]) for user in signals}
+        self.link.channel.enter(seed, "channel", None, round_)
+        return self.link.receive(signals, links, stream(seed, "receiver", 0, round_))
 
-    def _account(self, schedule: Schedule, signals: Mapping[int, Signal]) -> dict[str, float]:
-        """Tell the policy and the account what arrived."""
-        reliability = np.array([self.rule.reliability(user) for user in signals])
+    def _account(
+        self, schedule: Schedule, signals: Mapping[int, Signal], received: Mapping[int, Signal]
+    ) -> dict[str, float]:
+        """Tell the policy and the account what was sent, and what arrived."""
+        arrived = _senders_of(received, signals)
+        reliability = np.array([self.rule.reliability(user) for user in arrived])
         weights = self.rule.aggregation_weights(reliability)
         influence = np.zeros(self.scenario.user_count)
-        influence[list(signals)] = weights * reliability / (np.linalg.norm(weights) or 1)
+        influence[arrived] = weights * reliability / (np.linalg.norm(weights) or 1)
         self.scheduler.policy.record(influence, schedule.view)
-        return self.costs.count_uplink(schedule, signals)
+        return self.costs.count_uplink(schedule, signals, arrived)
 
     def _decode(self, user: int, round_: int, signal: Signal, mask: Mask | None) -> Real:
-        self.link.encoder.enter(self.scenario.seed, "encoder", None if user < 0 else user, round_)
+        self.link.encoder.enter(
+            self.scenario.seed, "encoder", None if user == EVERYONE else user, round_
+        )
         values = self.link.decode(signal)
         if mask is None:
             return values
@@ -179,9 +203,15 @@ class Exchange:
         return update
 
     def _broadcast(
-        self, weights: Real, outcome: Real | Broadcast, buffers: Mapping[int, Arrays], length: int
-    ) -> Real:
-        """The new weights. They, or the vote, reach each user with its next message."""
+        self,
+        arrays: ArrayRecord,
+        weights: Real,
+        outcome: Real | Broadcast,
+        buffers: Mapping[int, Arrays],
+        received: Mapping[int, Signal],
+        length: int,
+    ) -> ArrayRecord:
+        """The new model. It, or the vote, reaches each user with its next message."""
         if isinstance(outcome, Broadcast):
             broadcast, weights = outcome, outcome.apply(weights)
         elif isinstance(outcome, np.ndarray) and outcome.shape == weights.shape:
@@ -192,9 +222,16 @@ class Exchange:
             )
         if not np.isfinite(weights).all():
             raise Diverged("the weights are no longer finite")
-        self.costs.totals.buffer_bits += self.federation.replicas.advance(broadcast, buffers)
+        samples = {user: self.rule.facts.samples[user] for user in _senders_of(received, buffers)}
+        arrays, shares = unflatten(weights, arrays), self.rule.sample_weights(samples)
+        changed = self.federation.replicas.advance(broadcast, arrays, buffers, shares)
+        self.costs.totals.buffer_bits += sum(map(bits_of, [*buffers.values(), changed]))
         self.costs.count_downlink(length, vote=broadcast.vote is not None)
-        return weights
+        return arrays
+
+
+def _senders_of(received: Mapping[int, Signal], senders: Iterable[int]) -> list[int]:
+    return list(senders if EVERYONE in received else received)
 
 
 def finish(round_: Round, replies: Iterable[Message]) -> RoundResult:

@@ -1,12 +1,13 @@
 """Who is worth hearing. A policy gives priorities, and the optimizer settles all the rest."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from airfed.common.arrays import Index, Mask, Real
 from airfed.common.errors import RunFailed
@@ -34,13 +35,13 @@ class View:
     """False where all the power and the whole RIS would still give little but noise."""
     samples: Index
     heard: Index
-    """The rounds so far in which the user's update arrived."""
+    """The rounds so far in which information arrived from the user."""
     reports: Mapping[int, Report]
     """On this round's gradients, if the policy `needs_reports`."""
     channels: UplinkChannels | None = None
     """The estimate; None, with `best_snr`, where there is no radio link."""
     best_snr: Real | None = None
-    """With all the power, the best sub-band and the RIS to itself."""
+    """With all the power that it may use, the best sub-band and the RIS to itself."""
 
     @classmethod
     def of_everyone(cls, round_: int, users: int) -> Self:
@@ -58,7 +59,7 @@ class Policy(Part):
         self.scenario = scenario
 
     def priority(self, view: View) -> Collection[int] | ArrayLike:
-        """A `set` of the users who may be chosen, or a weight of 0 or more for each user."""
+        """A `set` of the users who are to send, or a weight of 0 or more for each user."""
         return view.present
 
     def record(self, influence: Real, view: View) -> None:
@@ -66,19 +67,56 @@ class Policy(Part):
 
 
 class Coverage(Policy):
-    """Keeps every user's data in the model: its priority rises as its influence falls behind."""
+    """Keeps every user's data in the model.
 
-    def __init__(self, scenario: Scenario) -> None:
+    A user's priority rises as its influence falls behind. Where that is not enough, as among many
+    users or in a static cell, rounds are set aside for those who have waited longest.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        *,
+        patience: Annotated[
+            int, Field(ge=1, description="Rounds unheard, after which a user is overdue.")
+        ] = 20,
+        every: Annotated[
+            int, Field(ge=1, description="One round in so many goes to overdue users.")
+        ] = 2,
+        snr: float = 0.1,
+    ) -> None:
         super().__init__(scenario)
-        users = scenario.user_count
-        self.context.state["influence"] = np.full(users, 1 / math.sqrt(users))
+        self._patience, self._every, users = patience, every, scenario.user_count
+        self._snr = snr
+        self.context.state.update(
+            influence=np.full(users, 1 / math.sqrt(users)),
+            heard=np.zeros(users, int),
+            last_served=np.zeros(users, int),
+        )
 
-    def priority(self, view: View) -> Real:
-        eligible, influence = view.present & view.reachable, self.context.state["influence"]
+    def priority(self, view: View) -> set[int] | Real:
+        state, eligible = self.context.state, view.present & view.reachable
+        state["last_served"][view.heard > state["heard"]] = view.round - 1
+        state["heard"] = view.heard
+        if view.round % self._every == 0 and len(overdue := self._overdue(view, eligible)):
+            # Their turn counts even if it fails, or one who cannot be heard would take every turn.
+            state["last_served"][overdue] = view.round
+            return set(overdue.tolist())
+        influence = state["influence"]
         lead = influence.max(where=eligible, initial=0) or 1.0
         lag = lead / np.maximum(influence, lead * MAX_PRIORITY ** (-1 / FAIRNESS))
         priority: Real = eligible * lag**FAIRNESS
         return priority
+
+    def _overdue(self, view: View, eligible: Mask) -> Index:
+        """Those who have waited longest, as many as the power can serve in one round."""
+        if view.channels is None or view.best_snr is None:
+            return np.empty(0, int)
+        waited = view.round - self.context.state["last_served"]
+        users = np.flatnonzero(eligible & (waited > self._patience))
+        users = users[np.argsort(-waited[users], kind="stable")][: view.channels.bands]
+        shares = np.cumsum(self._snr / view.best_snr[users])
+        return users[: max(1, np.count_nonzero(shares <= 1))]
 
     def record(self, influence: Real, view: View) -> None:
         """A user's priority does not change while it cannot be chosen."""
@@ -91,13 +129,24 @@ POLICIES = Registry[Callable[[Scenario], Policy]](
 )
 
 
-def priorities(policy: Policy, view: View) -> Real:
-    """The policy's answer as weights, with 0 for the absent."""
+@dataclass(frozen=True)
+class Selection:
+    """A policy's answer."""
+
+    priority: Real
+    """By user; 0 for one who may not send."""
+    binding: bool = False
+    """Whether all the others must send."""
+
+
+def selection_of(policy: Policy, view: View) -> Selection:
+    """Those who are absent are left out."""
     answer, users = policy.priority(view), len(view.present)
-    if isinstance(answer, set | frozenset) and answer <= set(range(users)):
-        answer = np.isin(np.arange(users), list(answer))
+    if isinstance(answer, Set) and answer <= set(range(users)):
+        return Selection(np.isin(np.arange(users), list(answer)) * 1.0 * view.present, binding=True)
     weights = np.asarray(answer)
-    if weights.shape != (users,) or not np.all((weights >= 0) & np.isfinite(weights)):
+    numeric = weights.shape == (users,) and weights.dtype.kind in "biuf"
+    if not (numeric and np.all((weights >= 0) & np.isfinite(weights))):
         raise RunFailed(
             f"scheduler gave {answer!r} in round {view.round}. It must give a set of "
             f"users from 0 to {users - 1}, or {users} finite weights that are not negative."
@@ -107,5 +156,4 @@ def priorities(policy: Policy, view: View) -> Real:
             f"scheduler gave {answer!r} in round {view.round}, which could be users or their "
             "weights. Return users as a set, and weights as floats."
         )
-    masked: Real = weights.astype(float) * view.present
-    return masked
+    return Selection(weights.astype(float) * view.present)

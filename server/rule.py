@@ -40,7 +40,7 @@ class Rule(Part, ABC):
         self.scenario = scenario
 
     def begin(self, round_: int, facts: RoundFacts) -> None:
-        """Called by airfed once the round's senders are chosen."""
+        """Called by airfed before each step."""
         self.enter(self.scenario.seed, "strategy", None, round_)
         self.facts = facts
 
@@ -56,11 +56,17 @@ class Rule(Part, ABC):
         """The weight that `step` gives to links of these reliabilities."""
         return np.ones_like(reliability)
 
+    def sample_weights(self, samples: Mapping[int, int]) -> dict[int, float]:
+        """How much each sender's data count, with a mean of 1: over the air, and in the buffers."""
+        return dict.fromkeys(samples, 1.0)
+
     def reliability(self, user: int) -> float:
         return self.facts.reliability.get(user, 1.0)
 
     def step_size(self, round_: int) -> float:
-        training, progress = self.scenario.training, (round_ - 1) / max(self.scenario.rounds - 1, 1)
+        """It stays at `training.final_step` after the scenario's last round."""
+        training, rounds = self.scenario.training, self.scenario.rounds
+        progress = (min(round_, rounds) - 1) / max(rounds - 1, 1)
         assert training.final_step is not None
         if training.decay == "linear":
             return training.step + (training.final_step - training.step) * progress

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import erf
 
 from airfed.common.arrays import Arrays, Real, nest, part_of
-from airfed.common.errors import BadInput
+from airfed.common.errors import BadInput, RunFailed
 from airfed.common.link import LinkState
 from airfed.common.link.channels import Channel
 from airfed.common.parts import Part
@@ -17,8 +17,9 @@ from airfed.common.radio.medium import Medium
 from airfed.common.scenario import Scenario
 from airfed.common.units import watts
 from airfed.server.allocation import OVER_THE_AIR, Plan, solver_named
+from airfed.server.allocation.binding import completed, fair_priority
 from airfed.server.allocation.problem import Problem, Solution
-from airfed.server.policies import Policy, View, priorities
+from airfed.server.policies import Policy, Selection, View, selection_of
 
 MIN_RELIABILITY = 0.1
 """A user whose 1 - 2 BER cannot exceed this is out of reach: it takes 100 signs to say one."""
@@ -46,18 +47,20 @@ class Scheduler:
         """The view, with what the base station knows of this round's channels."""
         return view
 
-    def prioritize(self, view: View) -> Real:
+    def select(self, view: View) -> Selection:
         self.policy.enter(self._scenario.seed, "scheduler", None, view.round)
-        return priorities(self.policy, view)
+        return selection_of(self.policy, view)
 
-    def allocate(self, view: View, priority: Real) -> Schedule:
-        return Schedule(view, dict.fromkeys(np.flatnonzero(priority).tolist(), LinkState()))
+    def allocate(self, view: View, selection: Selection) -> Schedule:
+        return Schedule(
+            view, dict.fromkeys(np.flatnonzero(selection.priority).tolist(), LinkState())
+        )
 
     def summary(self) -> dict[str, Any]:
         return {}
 
     def state(self) -> Arrays:
-        return nest(policy=self.policy.state())
+        return nest(policy=self.policy.saved_state())
 
     def restore(self, state: Arrays) -> None:
         self.policy.restore(part_of(state, "policy"))
@@ -88,6 +91,7 @@ class RadioScheduler(Scheduler):
         self._solver, self._moved = Part(), False
         self._problem: Problem | None = None
         self._priority: Real = np.zeros(scenario.user_count)
+        self._binding = False
         self._solution: Solution | None = None
 
     def estimate_csi(self, view: View) -> View:
@@ -97,19 +101,33 @@ class RadioScheduler(Scheduler):
             self._problem = Problem(
                 known, self._snr, self._priority, scenario.allocation, power_dbm
             )
-        best_snr = self._problem.best_case.max(1)
+        best_snr = self._problem.peaks * self._problem.caps
         reachable = erf(np.sqrt(best_snr)) >= MIN_RELIABILITY
         return replace(
             view, reachable=reachable, channels=self._problem.channels, best_snr=best_snr
         )
 
-    def allocate(self, view: View, priority: Real) -> Schedule:
+    def allocate(self, view: View, selection: Selection) -> Schedule:
         assert self._problem is not None
+        assert view.best_snr is not None
+        priority, binding, bands = (
+            selection.priority,
+            selection.binding,
+            self._problem.channels.bands,
+        )
+        if binding and priority.sum() > bands and not self._channel.superposes:
+            raise RunFailed(
+                f"scheduler chose {priority.sum():.0f} users in round {view.round}, and there are "
+                f"{bands} sub-bands. All of a set must send: choose fewer, or return weights."
+            )
+        priority = fair_priority(priority, view.best_snr) if binding else priority
         self._solver.enter(self._scenario.seed, "allocation", None, view.round)
-        problem = self._problem.for_round(priority, self._solver.context)
-        if self._moved or self._solution is None or not np.array_equal(priority, self._priority):
-            self._solution = self._solve(problem, self._solution, problem.context.rng)
-        self._priority = priority
+        problem = self._problem.for_round(priority, self._solver.context, binding=binding)
+        same = binding == self._binding and np.array_equal(priority, self._priority)
+        if self._moved or self._solution is None or not same:
+            solution = self._solve(problem, self._solution, problem.context.rng)
+            self._solution = completed(problem, solution)
+        self._priority, self._binding = priority, binding
         plan = Plan(problem, self._solution, watts(self._scenario.radio.power_dbm))
         return Schedule(view, self.links(plan), plan, self._moved * self.medium.pilot_airtime_s)
 
@@ -137,9 +155,9 @@ class RadioScheduler(Scheduler):
     def state(self) -> Arrays:
         return super().state() | nest(
             medium=self.medium.state(),
-            solver=self._solver.state(),
+            solver=self._solver.saved_state(),
             solution=self._solution.state() if self._solution else {},
-            problem={"priority": self._priority},
+            problem={"priority": self._priority, "binding": np.array(self._binding)},
         )
 
     def restore(self, state: Arrays) -> None:
@@ -148,4 +166,4 @@ class RadioScheduler(Scheduler):
         self._solver.restore(part_of(state, "solver"))
         if solution := part_of(state, "solution"):
             self._solution = Solution.restore(solution)
-        self._priority = state["problem.priority"]
+        self._priority, self._binding = state["problem.priority"], bool(state["problem.binding"])

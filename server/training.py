@@ -17,7 +17,7 @@ from flwr.serverapp import Grid
 from pydantic import TypeAdapter
 
 from airfed.common.arrays import Arrays, nest, part_of
-from airfed.common.errors import BadInput, Diverged, RunFailed
+from airfed.common.errors import BadInput, Diverged, PartFailed, RunFailed
 from airfed.common.learning.weights import (
     get_buffers,
     get_weights,
@@ -26,6 +26,7 @@ from airfed.common.learning.weights import (
     set_weights,
     shared_mask,
 )
+from airfed.common.plugins import naming_the_plugin
 from airfed.common.protocol import messages
 from airfed.common.protocol.records import flatten, from_record, to_record
 from airfed.common.scenario import Scenario
@@ -36,7 +37,7 @@ from airfed.server.allocation import solver_named
 from airfed.server.exchange import Exchange, finish
 from airfed.server.federation.costs import ROUND_METRICS
 from airfed.server.storage.run_folder import RunFolder
-from airfed.server.strategies import STRATEGIES
+from airfed.server.strategies import STRATEGIES, WirelessStrategy
 
 DESCRIPTIONS = TypeAdapter(dict[int, Description])
 
@@ -48,6 +49,17 @@ class TrainingLoop:
         self.scenario, self.task = scenario, build_task(scenario)
         solver_named(scenario.allocation.solver, scenario.options)
         rule = STRATEGIES.configured(scenario.strategy, scenario.options)(scenario)
+        for hook in (
+            "configure_train",
+            "aggregate_train",
+            "configure_evaluate",
+            "aggregate_evaluate",
+        ):
+            if getattr(type(rule), hook) is not getattr(WirelessStrategy, hook):
+                raise BadInput(
+                    f"strategy = {type(rule).__name__} overrides {hook}, which only its own "
+                    "start() calls, in a Flower app of yours. Here, do that work in step."
+                )
         self.exchange = Exchange(scenario, rule, self.task.identically_distributed, self.task)
         self._federation, self._costs = self.exchange.federation, self.exchange.costs
         self._round = self._saved_round = 0
@@ -59,9 +71,7 @@ class TrainingLoop:
         """Go on from the folder's checkpoint, if any. The summary tells how the run ended."""
         folder.summary_file.unlink(missing_ok=True)
         try:
-            self._start(grid, folder)
-            self._train(grid, folder)
-            folder.save_summary(self._summary("completed") | self._test(grid, folder))
+            self._complete(grid, folder)
         except Diverged as error:
             reason = (
                 f"Training diverged by round {self._round}: {error}. The checkpoint of round "
@@ -82,6 +92,21 @@ class TrainingLoop:
             ) from None
         except KeyboardInterrupt:
             folder.save_summary(self._summary("interrupted"))
+            raise
+
+    def _complete(self, grid: Grid, folder: RunFolder) -> None:
+        try:
+            with naming_the_plugin():
+                self._start(grid, folder)
+                self._train(grid, folder)
+                folder.save_summary(self._summary("completed") | self._test(grid, folder))
+        except PartFailed as error:
+            if self._round > 1:
+                raise
+            raise BadInput(str(error)) from error
+        except Diverged:
+            if self._round > 1:
+                self.exchange.require_arrivals()
             raise
 
     def _start(self, grid: Grid, folder: RunFolder) -> None:
@@ -113,11 +138,9 @@ class TrainingLoop:
                 metrics.writerow(row | {"seconds": round(self._seconds, 4)} | self._costs.columns())
                 if validates:
                     self._save(folder)
-        if not self._federation.replicas.latest.steps:
-            raise RunFailed(
-                "No update ever arrived: every user is out of the radio's reach, or the scheduler "
-                "chose none. Check radio.power_dbm and radio.noise_dbm."
-            )
+                elif self._round == 1:
+                    self.exchange.state()  # A state that cannot be saved shows at once.
+        self.exchange.require_arrivals()
 
     def _play(self, grid: Grid) -> dict[str, float]:
         mask = shared_mask(self._model, self.scenario.seed, self._round)
@@ -141,8 +164,12 @@ class TrainingLoop:
 
     def _check_progress(self, loss: float) -> None:
         """A model has diverged if it is near to knowing nothing, and much worse than at first."""
-        if loss > max(0.5, 2 * self._first_loss):
-            raise Diverged(f"the validation loss rose from {self._first_loss:.3g} to {loss:.3g}")
+        first = self._first_loss
+        if self.scenario.faults.stop_on_divergence and loss > max(0.5, first + abs(first)):
+            raise Diverged(
+                f"the validation loss rose from {first:.3g} to {loss:.3g} (to go on all the same, "
+                "set faults.stop_on_divergence = false)"
+            )
 
     def _test(self, grid: Grid, folder: RunFolder) -> dict[str, Any]:
         tested = self._federation.test(self._round, self._arrays, grid)

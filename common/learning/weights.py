@@ -71,8 +71,10 @@ def _assign(tensor: torch.Tensor, array: Real) -> None:
 
 @lru_cache(maxsize=1)
 def _parameters(model: nn.Module) -> list[nn.Parameter]:
-    """Walking through a small model's layers takes as long as computing one of them."""
-    return list(model.parameters())
+    """Those that are not frozen. Walking through a small model takes as long as one layer."""
+    if not (trainable := [one for one in model.parameters() if one.requires_grad]):
+        raise BadInput("The model has no parameter to train: none has requires_grad = True.")
+    return trainable
 
 
 @lru_cache(maxsize=1)

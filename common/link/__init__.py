@@ -1,15 +1,15 @@
 """The uplink of one update: an encoder, then a channel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NoReturn, Self, cast
 
 import numpy as np
 from numpy.random import Generator
 
 from airfed.common.arrays import Real
 from airfed.common.errors import BadInput
-from airfed.common.link.aircomp import AirCompChannel
+from airfed.common.link.aircomp import EVERYONE, AirCompChannel
 from airfed.common.link.channels import (
     AwgnChannel,
     BinarySymmetricChannel,
@@ -41,6 +41,21 @@ CHANNELS = Registry[Callable[[Uplink], Channel]](
 )
 
 
+class _NoRadio:
+    """The link state where no cell is simulated. Were it readable, it would be a perfect link."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise BadInput(
+            f"uplink.channel reads state.{name}, but only the simulated cell gives a link a state. "
+            "Set needs_radio = True in its class."
+        )
+
+
+NO_RADIO = cast(LinkState, _NoRadio())
+
+
 @dataclass(frozen=True)
 class Link:
     """An encoder and a channel that make sense together."""
@@ -65,7 +80,29 @@ class Link:
         return _checked("encoder", self.encoder.encode(values, rng), len(values))
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
+        state = state if self.channel.needs_radio else NO_RADIO
         return _checked("channel", self.channel.transmit(signal, state, rng), signal.length)
+
+    def receive(
+        self, signals: Mapping[int, Signal], states: Mapping[int, LinkState], rng: Generator
+    ) -> dict[int, Signal]:
+        if not signals:
+            return {}
+        states = states if self.channel.needs_radio else dict.fromkeys(states, NO_RADIO)
+        received, length = (
+            self.channel.receive(signals, states, rng),
+            next(iter(signals.values())).length,
+        )
+        allowed = {EVERYONE} if self.channel.superposes else signals.keys()
+        if not (isinstance(received, Mapping) and received.keys() <= allowed):
+            raise BadInput(
+                "uplink.channel must receive a dict of signals by sender or, with superposes = "
+                f"True, one signal under the key {EVERYONE}."
+            )
+        return {
+            user: one if one is signals.get(user) else _checked("channel", one, length)
+            for user, one in received.items()
+        }
 
     def send(self, values: Real, state: LinkState, rng: Generator) -> Signal:
         """What the base station receives when a device sends `values`."""

@@ -20,10 +20,10 @@ EVERYONE = -1
 class AirCompChannel(Channel):
     """Each sender inverts the gain that it is believed to have, under a common factor.
 
-    A device reports its gradient's mean and deviation, and sends the rest; signs are sent as
-    they are. The common factor spends the whole power: its square is 1 / sum((deviation /
-    believed)^2), with the gains taken at the whole power. It needs every sender's deviation and
-    scales all signals alike, so the receiver half applies it, to the noise.
+    A device reports its gradient's mean and deviation, and sends the rest times its weight; signs
+    are sent as they are. The common factor spends the whole power: its square is 1 / sum((weight x
+    deviation / gain)^2), with the estimated gains at the whole power. It needs every sender's
+    deviation and scales all signals alike, so the receiver half applies it, to the noise.
     """
 
     needs_radio = True
@@ -55,10 +55,10 @@ class AirCompChannel(Channel):
     def receive(
         self, signals: Mapping[int, Signal], states: Mapping[int, LinkState], rng: Generator
     ) -> Mapping[int, Signal]:
-        total = np.sum([signal.values(signal.payload) for signal in signals.values()], 0, float)
-        burden = sum(
-            ((1 if signal.scale is None else signal.scale) / states[user].estimated_amplitude) ** 2
-            for user, signal in signals.items()
-        )
+        total, burden = np.zeros(next(iter(signals.values())).size), 0.0
+        for user, signal in signals.items():
+            state, deviation = states[user], 1 if signal.scale is None else signal.scale
+            total += state.weight * signal.values(signal.payload)
+            burden += (state.weight * deviation / state.estimated_amplitude) ** 2
         mean = (total + math.sqrt(burden / 2) * rng.standard_normal(len(total))) / len(signals)
         return {EVERYONE: replace(next(iter(signals.values())), soft=mean, scale=None, offset=None)}

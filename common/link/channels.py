@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.random import Generator
+from scipy.special import entr
 
 from airfed.common.arrays import PackedBits
 from airfed.common.errors import BadInput
@@ -43,6 +44,12 @@ class Channel(Part):
     ) -> Mapping[int, Signal]:
         """The half that runs at the base station, once, on all users' signals."""
         return signals
+
+    def capacity_bits(self, signal: Signal, state: LinkState) -> float:
+        """The most information that can have arrived of a signal."""
+        if not self.needs_radio:
+            return math.inf
+        return self.symbols(signal) * math.log2(1 + max(state.amplitude, 0) ** 2)
 
     def is_analog(self, width: int) -> bool:
         return self.analog_floats and width == FLOAT_BITS
@@ -84,6 +91,10 @@ class BinarySymmetricChannel(Channel):
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
         return flip_bits(signal, self.uplink.ber, rng)
 
+    def capacity_bits(self, signal: Signal, state: LinkState) -> float:
+        entropy = float(entr(self.uplink.ber) + entr(1 - self.uplink.ber)) / math.log(2)
+        return signal.bits * (1 - entropy)
+
 
 class RadioChannel(Channel):
     """The link that the allocation gives. A float is a real symbol, so half the noise hits it."""
@@ -115,14 +126,18 @@ class AwgnChannel(RadioChannel):
     needs_radio = False
 
     def transmit(self, signal: Signal, state: LinkState, rng: Generator) -> Signal:
-        snr = from_db(
-            self.uplink.snr_db if self.uplink.snr_form == "power" else self.uplink.snr_db / 2
-        )
-        if self.uplink.snr_form == "printed":
-            snr /= signal.size
+        snr = self._snr(signal)
         if signal.is_float:
             return add_noise(signal, 1.0, 1 / snr, rng)
         return super().transmit(signal, LinkState.known(math.sqrt(snr)), rng)
+
+    def capacity_bits(self, signal: Signal, state: LinkState) -> float:
+        return self.symbols(signal) * math.log2(1 + self._snr(signal))
+
+    def _snr(self, signal: Signal) -> float:
+        form, snr_db = self.uplink.snr_form, self.uplink.snr_db
+        snr = from_db(snr_db if form == "power" else snr_db / 2)
+        return snr / signal.size if form == "printed" else snr
 
 
 def flip_bits(signal: Signal, ber: float, rng: Generator) -> Signal:

@@ -17,6 +17,8 @@ from airfed.common.scenario.sections.uplink import FLOAT_BITS, Uplink
 from airfed.common.seeding import random_integers
 
 SIGNS_OF_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1).astype(np.float32) * 2 - 1
+RANGES = 0.5 ** np.arange(0, 7, 0.5)
+"""The shares of the largest magnitude that a quantizer's range is chosen from, 3 dB apart."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Encoder(Part, ABC):
 
     @abstractmethod
     def encode(self, values: Real, rng: Generator) -> Signal: ...
+
+    def encode_nearest(self, values: Real, rng: Generator) -> Signal:
+        """Under error feedback, which makes up for a bias, a small error is all that counts."""
+        return self.encode(values, rng)
 
     def levels(self, signal: Signal) -> Real:
         """The entries that the payload stands for, before scaling and erasure."""
@@ -50,6 +56,8 @@ class DenseEncoder(Encoder):
     def validate(self, signal: Signal) -> None:
         if (signal.size, signal.width, signal.position_bits) != (signal.length, self.width, 0):
             raise ValueError(f"{signal.size} entries of {signal.width} bits")
+        if signal.soft is not None and signal.width > 1:
+            raise ValueError("soft values for other entries than signs")
 
 
 class FloatEncoder(DenseEncoder):
@@ -77,6 +85,17 @@ class SignEncoder(DenseEncoder):
             len(values), self.width, np.packbits(values > noise * np.float32(reach / 2**15))
         )
 
+    def encode_nearest(self, values: Real, rng: Generator) -> Signal:
+        return ScaledSignEncoder(self.uplink).encode(values, rng)
+
+
+class ScaledSignEncoder(DenseEncoder):
+    """The sign of each entry, times their mean magnitude, which leaves the least error."""
+
+    def encode(self, values: Real, rng: Generator) -> Signal:
+        scale = float(np.abs(values).mean(dtype=np.float32))
+        return Signal(len(values), self.width, pack_signs(values, rng), scale)
+
 
 class UniformEncoder(DenseEncoder):
     """2^width evenly spaced levels from minus to plus the largest magnitude.
@@ -94,6 +113,19 @@ class UniformEncoder(DenseEncoder):
         )
         bits = (nearest.astype(np.uint16)[:, None] & self._place_values()) > 0
         return Signal(len(values), self.width, np.packbits(bits), scale)
+
+    def encode_nearest(self, values: Real, rng: Generator) -> Signal:
+        """A few large entries would spread the levels far apart, so the range is cut."""
+        magnitudes = np.abs(values).astype(float)
+        limits = magnitudes.max() * RANGES
+
+        def error(limit: float) -> float:
+            spacing = 2 * limit / (2**self.width - 1)
+            level = np.minimum((np.floor(magnitudes / spacing) + 0.5) * spacing, limit)
+            return float(np.square(magnitudes - level).sum())
+
+        limit = min(limits.tolist(), key=error) if limits[0] else 0.0
+        return self.encode(values.clip(-limit, limit), rng)
 
     def levels(self, signal: Signal) -> Real:
         levels: Real = signal.unpack() @ self._place_values() * (2 / (2**self.width - 1)) - 1
@@ -116,7 +148,12 @@ def unpack_signs(bits: PackedBits, size: int) -> Real:
 
 ENCODERS = Registry[Callable[[Uplink], Encoder]](
     "uplink.encoder",
-    {"sign": SignEncoder, "uniform": UniformEncoder, "float": FloatEncoder},
+    {
+        "sign": SignEncoder,
+        "scaled-sign": ScaledSignEncoder,
+        "uniform": UniformEncoder,
+        "float": FloatEncoder,
+    },
     Encoder,
 )
 
@@ -125,7 +162,7 @@ def build_encoder(uplink: Uplink, options: Options) -> Encoder:
     assert uplink.bits is not None
     fitting = {1: "sign", FLOAT_BITS: "float"}.get(uplink.bits, "uniform")
     build = ENCODERS.configured(fitting if uplink.encoder == "auto" else uplink.encoder, options)
-    if uplink.encoder in {"sign", "uniform", "float"} - {fitting}:
+    if uplink.encoder.removeprefix("scaled-") in {"sign", "uniform", "float"} - {fitting}:
         raise BadInput(
             f"uplink.encoder is {uplink.encoder}, but uplink.bits = {uplink.bits} is {fitting}."
         )

@@ -22,6 +22,8 @@ class LinkState:
     """Its imaginary part, which only an error in that knowledge leaves."""
     estimated_amplitude: float = math.inf
     """What the receiver takes it to be."""
+    weight: float = 1.0
+    """Over the air: how much this sender is to count in the mean, where the average one has 1."""
 
     @classmethod
     def known(cls, amplitude: float) -> Self:
@@ -55,7 +57,7 @@ class Signal:
     erased: PackedBits | None = None
     """Which entries the receiver knows to be lost. It is not sent."""
     soft: Real | None = None
-    """For signs: the receiver's real value for each, in place of the bit. It is not sent."""
+    """The receiver's real value for each entry, in place of its level. It is not sent."""
     positions: Index | None = None
     """Where in the update the entries belong, if it is sparse. They travel without error."""
     length: int = 0
@@ -110,8 +112,8 @@ class Signal:
             raise ValueError(f"a payload of {payload.nbytes} bytes for {self.bits} packed bits")
         if self.erased is not None and len(self.erased) != math.ceil(size / 8):
             raise ValueError(f"an erasure mask of {len(self.erased)} bytes for {size} entries")
-        if self.soft is not None and (self.width, len(self.soft)) != (1, size):
-            raise ValueError(f"{len(self.soft)} soft values for {size} x {self.width} bits")
+        if self.soft is not None and len(self.soft) != size:
+            raise ValueError(f"{len(self.soft)} soft values for {size} entries")
         if places is not None and not (
             (places.shape, places.dtype.kind in "iu") == ((size,), True)
             and np.all((places >= 0) & (places < self.length))

@@ -103,7 +103,15 @@ def load_scenario(
         if str(stated.get("data.split")).lower() == "user":
             keys.pop("users", None)
         keys |= stated
-    return _settle(validate_keys(keys))
+    scenario = validate_keys(keys)
+    # A last step that was chosen for a larger first one must not make the step rise.
+    first, last = scenario.training.step, scenario.training.final_step or 0
+    if (
+        stated.keys() & {"training.step", "training.final_step"} == {"training.step"}
+        and last > first
+    ):
+        scenario = validate_keys(keys | {"training.final_step": first})
+    return _settle(scenario)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -192,7 +200,10 @@ def _settle(scenario: Scenario) -> Scenario:
     keys = scenario.flat()
     # A vote moves a weight by little more than noise, so its step must stay large for longer.
     bits, final_step = (1, 4e-4) if scenario.strategy == "vote" else (FLOAT_BITS, 1e-4)
-    settled: dict[str, Any] = {"uplink.bits": bits, "training.final_step": final_step}
+    settled: dict[str, Any] = {
+        "uplink.bits": bits,
+        "training.final_step": min(final_step, scenario.training.step),
+    }
     for file_key, defaults in SETTLED_BY_FILE.items():
         settled |= {} if keys[file_key] else defaults
     if scenario.radio.file:

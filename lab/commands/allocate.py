@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from airfed.common.errors import BadInput, suggestion
-from airfed.common.plugins import is_plugin
 from airfed.lab.output.console import Json, Settings, out, print_json
 
 PAPER_DEVICES = 11
@@ -38,12 +37,14 @@ def allocate(
     from airfed.common.radio.file import read_uplink
     from airfed.common.radio.medium import Medium
     from airfed.common.scenario.load import parse_settings, validate_keys
+    from airfed.common.scenario.unused import refuse_unused, unused_keys
     from airfed.lab.output.tables import plan_table
 
     keys = parse_settings(settings or [])
     _refuse_keys_without_effect(keys, file)
-    _refuse_keys_of_other_solvers(keys, solver.lower())
-    scenario = validate_keys({"users": PAPER_DEVICES} | keys)
+    flags = {"radio.file": file, "allocation.solver": solver, "allocation.phase_bits": phase_bits}
+    scenario = validate_keys({"users": PAPER_DEVICES} | keys | flags)
+    refuse_unused(keys, [unused_keys(scenario)])
     channels, *later = (
         read_uplink(file, scenario.radio)
         if file
@@ -87,10 +88,3 @@ def _refuse_keys_without_effect(keys: dict[str, Any], file: Path | None) -> None
         flagged = leaf in {"power_dbm", "noise_dbm", "solver", "phase_bits", "seed"}
         hint = f"Use --{leaf.replace('_', '-')}." if flagged else suggestion(name, known)
         raise BadInput(f"--set {name} has no effect on this plan. {hint}")
-
-
-def _refuse_keys_of_other_solvers(keys: dict[str, Any], solver: str) -> None:
-    if "allocation.gamma" in keys and not (solver.startswith("aircomp-dc") or is_plugin(solver)):
-        raise BadInput("--set allocation.gamma is for --solver aircomp-dc and aircomp-dc-no-ris.")
-    if keys.get("allocation.tie_aware") and solver == "paper":
-        raise BadInput("--set allocation.tie_aware has no effect on --solver paper.")

@@ -40,14 +40,18 @@ def server(
 
     Example: airfed server kits/server.kit quick
     """
-    from airfed.common.scenario.load import load_scenario, parse_settings
+    from airfed.common.scenario.load import parse_settings
     from airfed.lab.deployment.server_runner import serve
     from airfed.lab.output.tables import closing_tables
 
-    loaded = load_scenario(scenario, parse_settings(settings or []))
     try:
         target, summary = serve(
-            kit, loaded, Path(scenario).stem, folder, transport=transport, listen=listen
+            kit,
+            scenario,
+            parse_settings(settings or []),
+            folder,
+            transport=transport,
+            listen=listen,
         )
     except KeyboardInterrupt:
         err.print("Interrupted. The same command goes on from the last checkpoint.")

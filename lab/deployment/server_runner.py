@@ -2,19 +2,20 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from airfed.common.errors import BadInput
-from airfed.common.scenario import Scenario
+from airfed.common.scenario import Scenario, load_scenario
 from airfed.common.transport.kit import Kit
+from airfed.lab.checks import check_keys, check_parts
 from airfed.lab.deployment.credentials import private_key
 from airfed.lab.deployment.superlink import claim_ports, default_listen, run_on_superlink
 from airfed.lab.output.console import err
 from airfed.lab.output.progress import POLL_S, follow
-from airfed.lab.running import check_parts, outcome, run_config
+from airfed.lab.running import outcome, run_config
 from airfed.server.storage.run_folder import RUNS, RunFolder
 from airfed.server.transport.deployment_config import DeploymentConfig, Transport
 
@@ -25,14 +26,15 @@ RESUMABLE = {None, "failed", "interrupted", "refused"}
 
 def serve(
     kit_file: Path,
-    scenario: Scenario,
-    name: str,
+    source: str,
+    overrides: Mapping[str, Any],
     out: Path | None = None,
     *,
     transport: Transport = "stream",
     listen: str | None = None,
 ) -> tuple[RunFolder, dict[str, Any]]:
     """Train, or go on with the scenario's unfinished run. Returns the folder and the summary."""
+    scenario = load_scenario(source, overrides)
     kit, users = Kit.read(kit_file, "server"), scenario.user_count
     private_key(kit, kit_file)
     if users > len(kit.public_keys):
@@ -43,8 +45,12 @@ def serve(
     check_parts(scenario)
     listen = listen or default_listen(kit.host)
     with claim_ports(kit, listen) as listener:
-        folder = RunFolder(out) if out else unfinished(scenario) or RunFolder.fresh(name)
-        resume, events = folder.scenario_file.exists(), folder.path.resolve() / EVENTS
+        found = RunFolder(out) if out else unfinished(scenario)
+        resume = found is not None and found.scenario_file.exists()
+        for note in check_keys(scenario, source, overrides, resume=resume):
+            err.print(note)
+        folder = found or RunFolder.fresh(Path(source).stem)
+        events = folder.path.resolve() / EVENTS
         deployment = DeploymentConfig(
             kit=kit_file.resolve(), listen=listen, transport=transport, events=events
         )

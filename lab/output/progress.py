@@ -65,6 +65,8 @@ def follow(metrics_file: Path, rounds: int, console: Console) -> Iterator[None]:
                 tenths, left = 10 * round_ // rounds, bar.tasks[0].time_remaining
                 notes = [f"Round {round_} of {rounds}", score, left and f"{left:.0f} s left"]
                 console.print(", ".join(note for note in notes if note))
+                if round_ == rounds:
+                    console.print("Testing the model and the baselines.")
 
     watcher = threading.Thread(target=watch, daemon=True)
     with bar:

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from airfed.common.labels import ScoreStyle
+from airfed.server.report.sections import warnings_of
 
 BASELINES = {
     "ls": "Least squares",
@@ -79,10 +80,7 @@ def closing_tables(summary: dict[str, Any]) -> Iterator[RenderableType]:
             "Training made the estimator worse. Check that all users' channels are of one base "
             "station's array, that the uplink is usable, and training.step."
         )
-    if unreachable := summary["unreachable_users"]:
-        yield f"Users {unreachable} were out of the radio's reach at this power and noise."
-    if absent := sorted({stretch["user"] for stretch in summary["missing_replies"]}):
-        yield f"Users {absent} missed rounds; summary.json lists them under missing_replies."
+    yield from warnings_of(summary)
 
 
 def plan_table(plan: dict[str, Any]) -> Table:

@@ -14,6 +14,9 @@ from airfed.common.labels import label
 from airfed.lab.sweeps.definition import Panel
 from airfed.lab.sweeps.tables import Row, Tables, columns_of
 
+ROW_KEYS = {"curves": "round", "by_user": "user", "by_snr": "snr_db"}
+"""The column that tells a run's rows apart, in each table that has several."""
+
 
 @dataclass(frozen=True)
 class Mean:
@@ -81,7 +84,11 @@ def plot_of(panel: Panel, tables: Tables, axes: Sequence[str]) -> Plot:
                 f"The sweep has no table {panel.table}. {suggestion(panel.table, tables)}"
             )
         tables = {panel.table: tables[panel.table]}
-    rows = [row for row in _table_with([x, *y], tables) if _is_shown(row, panel)]
+    table = _table_with(x, y, tables, [*axes, "seed"])
+    rows = [row for row in tables[table] if _is_shown(row, panel)]
+    row_key = x if x in {*axes, "seed"} else ROW_KEYS.get(table)
+    if row_key == x != "round" and table == "curves":
+        raise BadInput(f"{y[0]} has a value for each round. Plot it against round, or a cost.")
     apart = [axis for axis in axes if axis != x and len({row[axis] for row in results}) > 1]
 
     def key_of(row: Row) -> tuple[Any, ...]:
@@ -97,10 +104,12 @@ def plot_of(panel: Panel, tables: Tables, axes: Sequence[str]) -> Plot:
         for column in y:
             several = (column,) * (len(y) > 1)
             name = ", ".join([*names, *map(label, several)])
-            curves.append(Curve(name, _means(group, x, column), key + several or ("",), note))
+            curves.append(
+                Curve(name, _means(group, x, column, row_key), key + several or ("",), note)
+            )
     for name, column in panel.references.items():
-        _table_with([x, column], tables)
-        found = (_means(group, x, column) for group in groups.values())
+        _table_with(x, [column], {table: tables[table]}, axes)
+        found = (_means(group, x, column, row_key) for group in groups.values())
         curves.append(Curve(name, next(filter(None, found), [])))
     labels = {"x_label": panel.x_label or label(x), "y_label": panel.y_label or label(y[0])}
     return Plot(panel.model_copy(update={"x": x, "y": y, **labels}), curves)
@@ -110,23 +119,31 @@ def _is_shown(row: Row, panel: Panel) -> bool:
     return all(row.get(axis) in values for axis, values in panel.only.items())
 
 
-def _table_with(names: list[str], tables: Tables) -> list[Row]:
-    columns = {table: columns_of(rows) for table, rows in tables.items()}
-    for table, known in columns.items():
-        if set(names) <= set(known):
-            return tables[table]
-    everything = {name for known in columns.values() for name in known}
-    absent = next((name for name in names if name not in everything), None)
-    hint = suggestion(absent, everything) if absent else "They are in different tables."
-    raise BadInput(f"No table of the sweep has {' and '.join(names)} to plot. {hint}")
+def _table_with(x: str, y: Sequence[str], tables: Tables, axes: Sequence[str]) -> str:
+    """Some columns, such as `energy_j`, are a run's total in one table and a part in another."""
+    names, columns = [x, *y], {table: columns_of(rows) for table, rows in tables.items()}
+    if not (found := [table for table in tables if set(names) <= set(columns[table])]):
+        everything = {name for known in columns.values() for name in known}
+        absent = next((name for name in names if name not in everything), None)
+        hint = suggestion(absent, everything) if absent else "They are in different tables."
+        raise BadInput(f"No table of the sweep has {' and '.join(names)} to plot. {hint}")
+    is_learning = x not in axes and any(name.startswith("validation_") for name in y)
+    meant = [table for table in found if ROW_KEYS.get(table) == x]
+    meant += ["curves"] * is_learning + ["results"] * (x in axes or "curves" not in found)
+    if chosen := found if len(found) == 1 else [table for table in meant if table in found]:
+        return chosen[0]
+    raise BadInput(
+        f"The tables {' and '.join(found)} each have {' and '.join(names)}. Say which to plot, as "
+        f'in table = "{found[0]}".'
+    )
 
 
-def _means(rows: list[Row], x: str, y: str) -> list[Mean]:
-    """Seeds are matched by round where x is a measured quantity, which differs between them."""
+def _means(rows: list[Row], x: str, y: str, row_key: str | None) -> list[Mean]:
+    """Seeds are matched by `row_key`, since a measured x differs between them."""
     matched: dict[Any, list[Row]] = defaultdict(list)
     for row in rows:
         if is_number(row.get(y)) and row.get(x) is not None:
-            matched[row.get("round", row[x])].append(row)
+            matched[row_key and row[row_key]].append(row)
     means = []
     for group in matched.values():
         places = [row[x] for row in group]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError
 
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.scenario.load import anchor, parse_value, read_toml
@@ -20,7 +20,7 @@ class Panel(Section):
     x: str | None = None
     y: Annotated[list[str], BeforeValidator(listed)] = Field(default_factory=list)
     table: str | None = None
-    """Needed only where several have those columns; results.csv comes first."""
+    """Needed only where the columns do not show which is meant."""
     title: str = ""
     only: dict[str, list[Any]] = Field(default_factory=dict)
     """For some axes, the values that are drawn."""
@@ -42,6 +42,12 @@ class Definition(Section):
     vary: dict[str, Any] = Field(default_factory=dict)
     """A key with its values, or a name with tables of keys that change together."""
     plot: Annotated[list[Panel], BeforeValidator(listed)] = Field(default_factory=list)
+    _given: list[str] = PrivateAttr(default_factory=list)
+
+    @property
+    def given(self) -> list[str]:
+        """The keys that must have an effect: those that are varied, or set by the caller."""
+        return [*self.vary, *self._given]
 
 
 def is_definition(path: Path) -> bool:
@@ -82,7 +88,9 @@ def load_definition(
         merged |= layer | {part: merged[part] | layer[part] for part in ("set", "vary")}
     if "seed" in merged["vary"]:
         merged["seeds"] = merged["vary"].pop("seed")
-    return Definition(**_checked(merged, source))
+    definition = Definition(**_checked(merged, source))
+    definition._given = [key for key, value in layers[-1]["set"].items() if value is not None]
+    return definition
 
 
 def parse_axes(options: Iterable[str]) -> dict[str, list[Any]]:

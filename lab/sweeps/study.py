@@ -11,6 +11,8 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 
 from airfed.common.errors import BadInput
+from airfed.common.scenario.load import read_keys
+from airfed.common.scenario.unused import refuse_unused, unused_keys, unused_notes
 from airfed.lab.sweeps.curves import Plot, plot_of
 from airfed.lab.sweeps.definition import Definition, Panel
 from airfed.lab.sweeps.points import Point, points_of
@@ -64,6 +66,11 @@ class Study:
 def run_sweep(definition: Definition, out: Path, pool: Pool, console: Console) -> Study:
     """Run what `out` does not hold yet, and write the tables and the plot there."""
     points = points_of(definition)
+    unused = [unused_keys(point.scenario) for point in points if point.scenario]
+    refuse_unused(definition.given, unused)
+    base = Path(definition.scenario)
+    for note in unused_notes((read_keys(base) if base.is_file() else {}) | definition.set, unused):
+        console.print(note)
     with claimed(out):
         study = run_points(definition, points, out, pool, console)
         for name, rows in study.tables.items():

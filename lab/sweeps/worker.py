@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from airfed.common.errors import BadInput, Diverged, RunFailed
 from airfed.common.scenario import Scenario
-from airfed.lab.running import check, execute
+from airfed.lab.running import execute
 from airfed.server.storage.run_folder import RunFolder
 
 Ending = tuple[str, str]
@@ -22,9 +22,11 @@ Ending = tuple[str, str]
 
 def run_point(scenario: Scenario, path: Path) -> Ending:
     """Start the run or go on with it. Whatever goes wrong is its ending, not the sweep's."""
+    from airfed.lab.checks import check_run  # The sweep's own process does without PyTorch.
+
     folder = RunFolder(path)
     try:
-        check(scenario)
+        check_run(scenario)
         execute(scenario, folder, resume=folder.scenario_file.exists(), workers=1)
     except BadInput as error:
         return "refused", str(error)

@@ -21,6 +21,8 @@ from airfed.server.allocation.steps.best_case import single_user_gains
 from airfed.server.allocation.steps.power import AUDIBLE
 
 NO_BEAM: Complex = np.empty(0, complex)
+LEFT_OUT = 1e100
+"""The spread of a plan that leaves out a device that must send: no gain makes up for it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +43,14 @@ class Problem:
     """The total power, against which the devices' own caps are set."""
     context: PartContext = field(default_factory=PartContext)
     """The round, and a state of the solver's own."""
+    binding: bool = False
+    """Whether every device with a priority must send."""
 
-    def for_round(self, priority: Real, context: PartContext) -> Self:
+    def for_round(self, priority: Real, context: PartContext, *, binding: bool = False) -> Self:
         """The same channels, and all that has been computed from them, under other priorities."""
         problem = copy(self)
-        vars(problem).update(priority=priority, context=context)
+        vars(problem).update(priority=priority, context=context, binding=binding)
+        vars(problem).pop("spread", None)
         return problem
 
     def gains(self, reflection: Complex) -> Real:
@@ -106,6 +111,8 @@ class Problem:
         one sender decides the vote, where each sign says little: 1, 2, 2, 8/3, 8/3, ...
         """
         senders: Real = np.arange(min(self.channels.devices, self.channels.bands) + 1.0).clip(1)
+        if self.binding:
+            return np.where(np.arange(len(senders)) < len(self.able), LEFT_OUT, np.sqrt(senders))
         if not self.settings.tie_aware:
             return np.sqrt(senders)
         growth: Real = np.where(senders % 2, 1, senders / (senders - 1).clip(1))

@@ -17,9 +17,11 @@ from airfed.server.scheduler import Schedule
 
 ROUND_METRICS = ("senders", "mean_ber", "factor_a", "factor_a_tight", "factor_b")
 RADIO = ("channel_uses", "airtime_s", "pilot_airtime_s", "energy_j")
-BY_USER = ("heard", "power_w", "ber", "out_of_reach", "uplink_bits", "energy_j")
+BY_USER = ("sent", "heard", "power_w", "ber", "out_of_reach", "uplink_bits", "energy_j")
 GRANT_BITS = 48
 """A sender is told its sub-band in 16 bits and its power in 32."""
+LEAST_HEARD_BITS = 1
+"""An update whose link cannot have carried this much information has not been heard."""
 
 
 @dataclass
@@ -58,7 +60,9 @@ class CommunicationCosts:
         radio = self._channel.needs_radio
         return {name: one for name, one in vars(self.totals).items() if radio or name not in RADIO}
 
-    def count_uplink(self, schedule: Schedule, signals: Mapping[int, Signal]) -> dict[str, float]:
+    def count_uplink(
+        self, schedule: Schedule, signals: Mapping[int, Signal], arrived: list[int]
+    ) -> dict[str, float]:
         """Add what each sender has sent, and return the round's `ROUND_METRICS`."""
         self._rounds += 1
         for user, signal in signals.items():
@@ -68,7 +72,10 @@ class CommunicationCosts:
             self.totals.uplink_symbols += analog * signal.size
             self.totals.uplink_side_bits += signal.side_bits
             self._by_user["uplink_bits"][user] += bits
-        self._by_user["heard"][list(signals)] += 1
+        self._by_user["sent"][list(signals)] += 1
+        for user in arrived:
+            capacity = self._channel.capacity_bits(signals[user], schedule.links[user])
+            self._by_user["heard"][user] += capacity >= LEAST_HEARD_BITS
         self._by_user["out_of_reach"] += ~schedule.view.reachable
         self._count_radio(schedule, signals)
         if not (signals and schedule.plan) or self._analog:
@@ -110,6 +117,17 @@ class CommunicationCosts:
             vote or analog or downlink.bits < FLOAT_BITS
         )
 
+    def why_silent(self) -> str:
+        """The likely cause, where nobody was heard."""
+        power = " Check radio.power_dbm, radio.noise_dbm and any allocation.device_power_dbm."
+        if self._by_user["sent"].any():
+            cause = "users sent, but uplink.channel delivered nothing, or nothing but noise."
+        elif self._by_user["out_of_reach"].all():
+            cause = "every user is out of the radio's reach."
+        else:
+            return "the scheduler and the allocator chose no user."
+        return cause + power * self._channel.needs_radio
+
     def count_missing(self, round_: int, users: set[int]) -> None:
         self._missing += [(round_, user) for user in sorted(users)]
 
@@ -124,10 +142,11 @@ class CommunicationCosts:
         if self._channel.needs_radio and not self._analog:
             summary["mean_ber"] = [
                 float(total / times) if times else None
-                for total, times in zip(self._by_user["ber"], heard, strict=True)
+                for total, times in zip(self._by_user["ber"], self._by_user["sent"], strict=True)
             ]
         unreachable = np.flatnonzero(self._by_user["out_of_reach"] > rounds / 2)
         summary["unreachable_users"] = unreachable.tolist()
+        summary["unheard_users"] = np.flatnonzero(heard == 0).tolist()
         summary["missing_replies"] = self._absences()
         return summary
 

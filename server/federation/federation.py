@@ -9,7 +9,7 @@ from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from airfed.common.arrays import Arrays, bits_of
-from airfed.common.errors import Diverged, RunFailed
+from airfed.common.errors import Diverged, PartFailed, RunFailed
 from airfed.common.protocol import messages
 from airfed.common.protocol.messages import Report, UplinkGrant, put, read
 from airfed.common.protocol.records import to_record
@@ -22,6 +22,7 @@ from airfed.server.federation.replicas import Replicas
 from airfed.server.federation.replies import read_arrays, read_sums, validate_replies
 
 Content = TypeVar("Content")
+UNUSABLE = {messages.BAD_INPUT, messages.MALFORMED}
 
 
 class Federation:
@@ -31,6 +32,7 @@ class Federation:
         self._scenario, self._costs, self._task = scenario, costs, task
         self._checks = task if isinstance(task, ChecksReplies) else None
         self.members, self.replicas = Members(scenario), Replicas()
+        self.last_fault = ""
 
     @property
     def shape(self) -> list[int]:
@@ -62,6 +64,11 @@ class Federation:
         self.members.joined = {user: self.members.joined[user] for user in usable}
         for member in self.members.joined.values() if synchronized else ():
             member.steps = self.replicas.latest.steps
+        for user, fault in faults.items():
+            self.last_fault = f"user {user} in round {round_}: {fault.reason}"
+            # Where airfed itself plays the users, such a reply can only come from a faulty part.
+            if fault.code in UNUSABLE and self._task and not self.members.can_return:
+                raise PartFailed(f"{fault.reason} (user {user}, round {round_})")
         if len(usable) >= quorum * users:
             return usable
         reasons = [f"user {user}: {fault.reason}" for user, fault in faults.items()]

@@ -44,6 +44,10 @@ class Members:
         self.joined: dict[int, Member] = {}
         self.descriptions: dict[int, Description] = {}
         """Of every user who has ever joined."""
+        self.samples: dict[int, int] = {}
+        """Of each member's training data."""
+        self.can_return = False
+        """Whether the members are deployed devices, which can be put right during a run."""
         self._ignored: set[int] = set()
         """Nodes that are spare or refused. Each gets another chance if it leaves and returns."""
         self._refusals: dict[int, str] = {}
@@ -54,7 +58,8 @@ class Members:
         """Wait up to `faults.join_s`. After that a quorum is enough."""
         faults, users = self._scenario.faults, self._scenario.user_count
         deadline = time.monotonic() + faults.join_s
-        tolerated = (1 - faults.quorum) * users * admission_of(grid).devices_can_return
+        self.can_return = admission_of(grid).devices_can_return
+        tolerated = (1 - faults.quorum) * users * self.can_return
         self._announce()
         self._gathering = not self.descriptions
         while len(self.joined) < users and (left := deadline - time.monotonic()) > 0:
@@ -96,7 +101,7 @@ class Members:
         """By user: whether it is a member now, and its number of samples."""
         present, samples = np.zeros(users := self._scenario.user_count, bool), np.zeros(users, int)
         present[list(self.joined)] = True
-        samples[list(self.descriptions)] = [one.samples for one in self.descriptions.values()]
+        samples[list(self.samples)] = list(self.samples.values())
         return present, samples
 
     def by_user(self, replies: Iterable[Message]) -> dict[int, Message]:
@@ -150,5 +155,5 @@ class Members:
                 f"user {user} has samples of {description.shape}, but user {first}, who joined "
                 f"before, has {other.shape}. Start again whichever of the two is wrong."
             )
-        self.descriptions[user] = description
+        self.descriptions[user], self.samples[user] = description, description.samples
         self.joined[user] = Member(node)

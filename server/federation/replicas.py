@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
-from flwr.app import ArrayRecord, RecordDict
+from flwr.app import Array, ArrayRecord, RecordDict
 
 from airfed.common.arrays import Arrays, bits_of, nest, part_of
 from airfed.common.protocol.messages import BUFFERS, STATE, WEIGHTS, Broadcast, records
@@ -18,16 +18,26 @@ class Replicas:
         self.buffers: Arrays = {}
         self.device_states: dict[int, Arrays] = {}
         self._changed = ArrayRecord()
+        self._model: dict[str, Array] = {}
 
-    def advance(self, broadcast: Broadcast, buffers: Mapping[int, Arrays]) -> int:
-        """Take a step. Returns the bits of the `buffers` that came up, and of their mean."""
+    def advance(
+        self,
+        broadcast: Broadcast,
+        arrays: ArrayRecord,
+        buffers: Mapping[int, Arrays],
+        shares: Mapping[int, float],
+    ) -> Arrays:
+        """Step to `arrays`. Returns the mean of the `buffers` of the users who have `shares`."""
         changed = {}
-        for name in dict.fromkeys(name for sent in buffers.values() for name in sent):
-            copies = [sent[name] for sent in buffers.values() if name in sent]
-            changed[name] = np.asarray(np.mean(copies, 0)).astype(self.buffers[name].dtype)
-        self.latest, self._changed = broadcast, to_record(changed)
+        for name in dict.fromkeys(name for user in shares for name in buffers[user]):
+            users = [user for user in shares if name in buffers[user]]
+            weights = np.array([shares[user] for user in users], np.float32)
+            mean = np.average([buffers[user][name] for user in users], 0, weights)
+            kind = self.buffers[name].dtype
+            changed[name] = np.asarray(mean if kind.kind in "fc" else np.rint(mean)).astype(kind)
+        self.latest, self._changed, self._model = broadcast, to_record(changed), dict(arrays)
         self.buffers |= changed
-        return sum(map(bits_of, [*buffers.values(), changed]))
+        return changed
 
     def downlink(
         self, arrays: ArrayRecord, held: Mapping[int, int | None]
@@ -37,11 +47,12 @@ class Replicas:
         Also the bits of what goes beyond the usual broadcast: all there is, for those behind.
         """
         steps, contents, extra_bits = self.latest.steps, {}, 0
-        whole = None
+        # A strategy's own hooks may have changed the model since the step.
+        whole, intact, self._model = None, self._model == dict(arrays), dict(arrays)
         for user, step in held.items():
-            voted = step == steps - 1 and self.latest.vote is not None
+            voted = intact and step == steps - 1 and self.latest.vote is not None
             content = contents[user] = records(self.latest if voted else Broadcast(steps))
-            if step != steps and not voted:
+            if not (voted or (intact and step == steps)):
                 content[WEIGHTS] = arrays
             if step == steps - 1 and self._changed:
                 content[BUFFERS] = self._changed

@@ -103,7 +103,8 @@ def check_plausible(signal: Signal, scenario: Scenario, link: LinkState) -> None
     if signal.width == 1:
         limit = 1.001 * (gain if uplink.channel == "aircomp" else 1)
         heavy = signal.soft is not None and np.abs(signal.soft).max() > limit
-        if heavy or signal.scale is not None or signal.offset is not None:
+        scaled = signal.scale is not None and scenario.strategy == "vote"
+        if heavy or scaled or signal.offset is not None or abs(signal.scale or 0) > MARGIN * clip:
             raise ValueError("a vote that weighs more than one")
         return
     if signal.scale is None and not signal.is_float:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from airfed.common.errors import name_users
 from airfed.common.labels import ScoreStyle, label
 from airfed.common.scenario.load import DEFAULTS
 from airfed.server.report.charts import Chart, bar_chart, cell_map, line_chart, number
@@ -18,7 +19,7 @@ BY_USER = {
     "participation": ("Participation", "Share of rounds heard"),
     "mean_power_w": ("Transmit power", "Mean over all rounds, W"),
     "energy_j_by_user": ("Transmit energy", "Over the whole run, J"),
-    "mean_ber": ("Bit error rate", "Mean over the rounds heard"),
+    "mean_ber": ("Bit error rate", "Mean over the rounds in which it sent"),
 }
 NO_RESULTS = {"format", "status", "error", "score_name"}
 
@@ -121,13 +122,20 @@ def scenario_rows(runs: Runs) -> tuple[list[Row], list[Row]]:
 
 def warnings(runs: Runs) -> Iterator[str]:
     for run in runs:
-        where, summary = f"{run.name}: " if len(runs) > 1 else "", run.summary
-        if error := summary.get("error"):
-            yield f"{where}{error}"
-        if users := summary.get("unreachable_users"):
-            yield f"{where}Users {users} were out of the radio's reach."
-        if absent := sorted({stretch["user"] for stretch in summary.get("missing_replies", [])}):
-            yield f"{where}Users {absent} missed rounds; summary.json lists them."
+        where = f"{run.name}: " if len(runs) > 1 else ""
+        yield from (where + warning for warning in warnings_of(run.summary))
+
+
+def warnings_of(summary: Mapping[str, Any]) -> Iterator[str]:
+    if error := summary.get("error"):
+        yield error
+    if unreachable := summary.get("unreachable_users", []):
+        yield f"{name_users(unreachable)} were out of the radio's reach at this power and noise."
+    unheard = sorted(set(summary.get("unheard_users", [])) - set(unreachable))
+    if unheard and summary["status"] == "completed":
+        yield f"{name_users(unheard)} were never heard, so their data are not in the model."
+    if absent := sorted({stretch["user"] for stretch in summary.get("missing_replies", [])}):
+        yield f"{name_users(absent)} missed rounds; summary.json lists them under missing_replies."
 
 
 def _union(tables: Iterator[Mapping[str, Any]] | Sequence[Mapping[str, Any]]) -> list[str]:

@@ -3,6 +3,8 @@
 import json
 import re
 
+import numpy as np
+
 from airfed.common.arrays import Arrays
 from airfed.common.units import watts
 
@@ -24,7 +26,10 @@ def from_format_1(state: Arrays) -> Arrays:
     power_dbm = json.loads(state["run.scenario"].item())["radio.power_dbm"]
     pilots_j = state.get(f"{totals}.pilot_airtime_s", 0) * watts(power_dbm)
     data_j = state.get(f"{totals}.energy_j", 0) - pilots_j
+    if "exchange.scheduler.problem.priority" in state:
+        state["exchange.scheduler.problem.binding"] = np.array(False)
     return state | {
+        f"{users}.sent": heard.copy(),
         f"{users}.uplink_bits": state[f"{totals}.uplink_bits"] * heard / (heard.sum() or 1),
         f"{users}.energy_j": data_j * power_w / (power_w.sum() or 1) + pilots_j / len(heard),
     }

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from airfed.common.arrays import Arrays
@@ -22,6 +24,8 @@ from airfed.server.report import REFRESH_S, render_report
 from airfed.server.report.record import RunRecord, validated_rounds
 from airfed.server.storage import checkpoint
 from airfed.server.storage.resuming import check_rows, check_same, without_folders
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 RUNS = Path("runs")
@@ -132,10 +136,14 @@ class RunFolder:
 
     def load_checkpoint(self) -> Arrays | None:
         """The newest that is whole. Without any, the run starts again and ends the same."""
-        for path in self.checkpoint_files:
-            if path.exists() and (state := checkpoint.parse(path.read_bytes())):
+        for path in filter(Path.exists, self.checkpoint_files):
+            if state := checkpoint.parse(path.read_bytes()):
                 return state
-            path.unlink(missing_ok=True)
+            path.replace(aside := path.with_suffix(".damaged"))
+            then = "the one before it" if self.checkpoint_files[1].exists() else "round 1"
+            log.warning(
+                "%s is damaged, and is now %s. The run goes on from %s.", path, aside.name, then
+            )
         return None
 
     @contextmanager
@@ -161,7 +169,7 @@ class RunFolder:
         draft.replace(path)
 
     def _write_json(self, path: Path, content: Mapping[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False)
+        text = json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False, default=as_json)
         self.write(path, f"{text}\n".encode())
 
     def _check_unused(self) -> None:
@@ -179,6 +187,11 @@ class RunFolder:
             fault = f"{self.scenario_file} has changed since its checkpoint"
             check_same(without_folders(then), without_folders(now), fault)
             check_rows(self.metrics_file, state["run.round"].item())
+
+
+def as_json(value: Any) -> Any:
+    """A task may report NumPy's and PyTorch's numbers."""
+    return np.asarray(value, float).tolist()
 
 
 def _read_json(path: Path) -> dict[str, Any] | None:

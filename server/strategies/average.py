@@ -12,7 +12,7 @@ SECOND_DECAY = 0.99
 
 
 class GradientAveraging(WirelessStrategy):
-    """The mean gradient, through Adam or SGD.
+    """The mean gradient of all senders' samples, through Adam or SGD.
 
     With no momentum, SGD is equation (14) of the estimation paper.
     """
@@ -20,11 +20,22 @@ class GradientAveraging(WirelessStrategy):
     takes_partial_gradients = True
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Real:
-        mean = sum(gradients.values(), np.zeros(len(weights))) / len(gradients)
+        # Over the air, the one update that is received is the weighted mean already.
+        shares = self.sample_weights({user: self.facts.samples.get(user, 1) for user in gradients})
+        terms = (shares[user] * gradients[user] for user in gradients)
+        mean = sum(terms, np.zeros(len(weights))) / len(gradients)
         return weights - self.step_size(round_) * self._direction(mean)
+
+    def sample_weights(self, samples: Mapping[int, int]) -> dict[int, float]:
+        if self.scenario.training.weighting == "equal":
+            return super().sample_weights(samples)
+        total = sum(samples.values())
+        return {user: count * len(samples) / total for user, count in samples.items()}
 
     def _direction(self, gradient: Real) -> Real:
         training, moments, steps = self.scenario.training, self.context.state, self.facts.steps + 1
+        if steps == 1:
+            moments.clear()
         moments["first"] = training.momentum * moments.get("first", 0.0) + gradient
         if training.optimizer == "sgd":
             return moments["first"]

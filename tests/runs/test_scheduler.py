@@ -17,7 +17,7 @@ def schedules(rounds, overrides=None, policy=Coverage):
     )
     for round_ in range(1, rounds + 1):
         view = scheduler.estimate_csi(View.of_everyone(round_, 8))
-        schedule = scheduler.allocate(view, scheduler.prioritize(view))
+        schedule = scheduler.allocate(view, scheduler.select(view))
         share = (1 - 2 * schedule.plan.ber) / np.sqrt(len(schedule.links))
         scheduler.policy.record(share, schedule.view)
         yield schedule, share

@@ -11,13 +11,19 @@ class Training(Section):
     method: Choice[str] = key("gradient", "What a user computes: gradient, or module:name.")
     step: Number = key(0.015, "Step size in the first round.", gt=0, le=1e30)
     final_step: Number | None = key(
-        None, "Step size in the last round: 4e-4 for the vote, else 1e-4.", gt=0, le=1e30
+        None,
+        "Step size in the last round: 4e-4 for the vote, else 1e-4; at most step.",
+        gt=0,
+        le=1e30,
     )
     decay: Choice[Literal["geometric", "linear"]] = key(
         "geometric", "How the step size falls: geometric or linear."
     )
     batch: Whole = key(1, "Samples in each user's gradient.", ge=1, le=4096)
     optimizer: Choice[Literal["adam", "sgd"]] = key("adam", "For averaging: adam or sgd.")
+    weighting: Choice[Literal["samples", "equal"]] = key(
+        "samples", "For averaging: a user counts by its number of samples, or all count equal."
+    )
     momentum: Number = key(0.9, "For averaging: momentum, or Adam's first decay rate.", ge=0, lt=1)
     clip_norm: Number = key(1.0, "A longer gradient is shortened to this; 0 for never.", ge=0)
     local_steps: Whole = key(1, "Batches whose mean gradient a user sends.", ge=1, le=10**4)

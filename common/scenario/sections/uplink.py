@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from airfed.common.plugins import is_plugin
 from airfed.common.scenario.sections.keys import (
     Choice,
     Decibels,
@@ -28,7 +27,9 @@ class Uplink(Section):
     stages: Annotated[tuple[Choice[str], ...], BeforeValidator(listed)] = key(
         (), "What changes an update after clipping, before the encoder: a list of module:name."
     )
-    encoder: Choice[str] = key("auto", "sign, uniform or float; auto goes by uplink.bits.")
+    encoder: Choice[str] = key(
+        "auto", "sign, scaled-sign, uniform or float; auto goes by uplink.bits."
+    )
     dither: Number = key(1.0, "For signs: noise added first, in gradient rms; 0 for none.", ge=0)
     error_feedback: bool = key(False, "Add what the encoder lost to the user's next gradient.")
     channel: Choice[str] = key("radio", "radio, aircomp, ideal, awgn, erasure or ber.")
@@ -52,18 +53,6 @@ class Uplink(Section):
             raise ValueError(f"uplink.bits is {self.bits}; use 1 to 16, or 32 for floats")
         return self
 
-    @property
-    def idle_keys(self) -> dict[str, str]:
-        """Those that were changed though only another channel reads them, with that channel."""
-        readers = {"snr_db": "awgn", "erasure": "erasure", "ber": "ber"}
-        return {
-            f"uplink.{name}": channel
-            for name, channel in readers.items()
-            if getattr(self, name) != Uplink.model_fields[name].default
-            and channel != self.channel
-            and not is_plugin(self.channel)
-        }
-
 
 class Downlink(Section):
     """For averaging: what the weights pass through before a user computes its gradient."""
@@ -85,4 +74,5 @@ class Downlink(Section):
 
     def as_link(self, uplink: Uplink) -> Uplink:
         """The settings of a link that does to the weights what this table says."""
-        return Uplink(**self.model_dump(), dither=0, snr_form=uplink.snr_form)
+        encoder = "scaled-sign" if self.bits == 1 else "auto"
+        return Uplink(**self.model_dump(), encoder=encoder, snr_form=uplink.snr_form)

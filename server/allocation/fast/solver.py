@@ -50,8 +50,8 @@ def _scan(problem: Problem, start: Complex) -> Solution:
     """For each number of senders, fit the pairs that would be best with the RIS to themselves."""
     amplitudes = problem.priority[:, None] * np.sqrt(problem.best_case)
     most = min(len(problem.able), problem.channels.bands)
-    sizes = np.arange(1, most + 1)
-    if most > MOST_SIZES:
+    sizes = np.arange(most if problem.binding else 1, most + 1)
+    if len(sizes) > MOST_SIZES:
         sizes = np.unique(np.geomspace(1, most, MOST_SIZES).round().astype(int))
     best, misses = None, 0
     for size, order in zip(sizes.tolist(), _ranked(problem, sizes), strict=True):

@@ -65,13 +65,13 @@ def solve_aircomp_sca(problem: Problem, previous: Solution | None, rng: Generato
 
     everyone = frozenset(range(len(able)))
     rounds = range(max(GIBBS_ROUNDS, len(able)))
-    if previous and len(previous.devices):
+    if previous and len(previous.devices) and not problem.binding:
         chosen = frozenset(np.flatnonzero(np.isin(able, previous.devices)).tolist()) or everyone
         loss(chosen, np.append(previous.reflection, 1), previous.beam)
         rounds = rounds[-WARM_ROUNDS:]
     else:
         loss(chosen := everyone, *_start(pairs, rng))
-    for round_ in rounds:
+    for round_ in () if problem.binding else rounds:
         options = [chosen, *filter(None, (chosen ^ {row} for row in range(len(able))))]
         losses = np.array([loss(option, *known[chosen][1:]) for option in options])
         chances = np.exp((losses.min() - losses) / COOLING ** min(round_, GIBBS_ROUNDS))
