@@ -53,6 +53,12 @@ def gaussian(rng, *shape):
     return (rng.normal(size=shape) + 1j * rng.normal(size=shape)) / np.sqrt(2)
 
 
+def whole(channels):
+    """All of a file's channels, or of a user's, as (sample, subcarrier, rx, tx)."""
+    samples, subcarriers = channels.shape[:2]
+    return channels[np.arange(samples)[:, None], np.arange(subcarriers)]
+
+
 def nmse_db(estimates, channels):
     errors = np.linalg.norm(estimates - channels, axis=(-2, -1))
     return 10 * np.log10(np.mean((errors / np.linalg.norm(channels, axis=(-2, -1))) ** 2))

@@ -1,1 +1,1 @@
-"""FileLayout the arrays of a user's file."""
+"""Reading the arrays of a user's file."""

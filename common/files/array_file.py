@@ -1,5 +1,6 @@
-"""FileLayout the numeric arrays of a user's file."""
+"""Reading the numeric arrays of a user's file."""
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from airfed.common.arrays import Complex
+from airfed.common.arrays import Arrays, Complex
 from airfed.common.errors import BadInput, suggestion
 from airfed.common.files.formats import READERS
-from airfed.common.files.stored import Stored, by_name, check_size, pair, with_pairs
+from airfed.common.files.stored import FEWER, Stored, by_name, check_size, pair, with_pairs
+from airfed.common.memory import require_memory
 
 MAX_FILE_BYTES = 2**35
 
@@ -37,8 +39,19 @@ class ArrayFile:
                 f"{path} has {size / 2**30:.0f} GiB; the limit is {MAX_FILE_BYTES // 2**30} GiB. "
                 "Save the arrays that you need in a file of their own."
             )
+        self._latest: Arrays = {}
+        """The array that was read last. Inferring its axes and using it then take one reading."""
         with self.reading():
-            self.arrays = with_pairs(by_name(read(path)))
+            self._tree = read(path)
+            self.arrays = with_pairs(by_name(self._tree))
+
+    def text(self, name: str) -> str | None:
+        """The string of this name in an .npz file, if it has one."""
+        stored = self._tree.get(name) if isinstance(self._tree, dict) else None
+        if not isinstance(stored, Stored) or stored.dtype.kind != "U" or stored.shape:
+            return None
+        with self.reading():
+            return str(stored.read())
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -80,17 +93,30 @@ class ArrayFile:
             raise BadInput(f"{self.path} has no numeric array named {name}. {hint}")
         return self.arrays[found[0]]
 
-    def read(self, name: str, *, may_differ: frozenset[int] = frozenset()) -> NDArray[Any]:
-        """An array of finite numbers. Cells may differ in length on the axes `may_differ`."""
+    def read(
+        self, name: str, *, may_differ: frozenset[int] = frozenset(), copies: int | None = 1
+    ) -> NDArray[Any]:
+        """An array of finite numbers. Cells may differ in length on the axes `may_differ`.
+
+        Memory must hold so many `copies` as complex doubles beside it. With None, the caller
+        goes through it piece by piece, and checks there that it is finite.
+        """
         stored = self.find(name)
         with self.reading():
             check_size(name, stored.shape)
             if uneven := stored.uneven - may_differ:
                 raise BadInput(
                     f"the cells of {name} differ in length along axis {min(uneven)} of "
-                    f"{stored.shape}. They may differ only in their number of samples."
+                    f"{stored.shape}. They may differ only in their number of samples or paths."
                 )
-            array = stored.read()
+            needed = (copies or 0) * 16 * math.prod(stored.shape)
+            if name not in self._latest:
+                self._latest.clear()
+                require_memory(needed + stored.peak_bytes, f"{name} {stored.shape}", FEWER)
+                self._latest[name] = stored.read()
+            array = self._latest[name]
+            if copies is None:
+                return array
             if broken := array.size - np.count_nonzero(np.isfinite(array)):
                 raise BadInput(f"{name} has {broken} NaN or infinite entries.")
         return array

@@ -13,6 +13,8 @@ LINK_AXES = {
     "ris_bs": ("device", "band", "antenna", "element"),
     "cascade": ("device", "band", "antenna", "element"),
 }
+MERGED = {"sample", "rx", "tx", "antenna", "element"}
+"""These may come more than once, as the rows and the columns of a panel do."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,28 @@ def parse_link(link: str, text: str) -> tuple[str, list[str] | None]:
 
 
 def split_axes(text: str, known: Sequence[str]) -> list[str]:
-    """Names of axes, or numbers that pick an index. Only `sample` may come twice."""
-    axes = re.findall(r"[^\s,()\[\]]+", text.lower())
-    named = [axis for axis in axes if not axis.isdecimal()]
-    repeated = any(named.count(axis) > 1 for axis in named if axis != "sample")
-    if not named or repeated or not set(named) <= {*known, "part"}:
-        raise ValueError(f"should name each axis once, out of: {' '.join(known)} part")
-    return axes
+    """A word for each axis: a name, a number that picks an index, or a product of names."""
+    words = re.findall(r"[^\s,()\[\]]+", re.sub(r"\s*([*:])\s*", r"\1", text.lower()))
+    named = [axis for axis in named_axes(words) if not axis.isdecimal()]
+    repeated = any(named.count(axis) > 1 for axis in named if axis not in MERGED)
+    if not named or repeated or not set(named) <= {*known, "part", "path"}:
+        raise ValueError(f"should name each axis once, out of: {' '.join(known)} part path")
+    return words
+
+
+def factors(word: str) -> list[tuple[str, int | None]]:
+    """The axes that "part*rx:4*tx" says were flattened into one, with the lengths that it gives."""
+    found: list[tuple[str, int | None]] = []
+    for factor in word.split("*"):
+        axis, stated, length = factor.partition(":")
+        if stated and not (length.isdecimal() and int(length)):
+            raise ValueError(f"should give a length above 0 after the colon of {factor}")
+        found.append((axis, int(length) if stated else 2 if axis == "part" != word else None))
+    if sum(length is None for _, length in found) > 1:
+        raise ValueError(f"should give all lengths but one in {word}, as in rx:4*tx")
+    return found
+
+
+def named_axes(words: Sequence[str]) -> list[str]:
+    """With each product taken apart."""
+    return [axis for word in words for axis, _ in factors(word)]

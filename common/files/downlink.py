@@ -1,19 +1,23 @@
 """Downlink channels from a user's file, and their division among users."""
 
-import math
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from airfed.common.arrays import Complex, Index, Real, power
-from airfed.common.errors import BadInput
+from airfed.common.arrays import Arrays, Complex, Index, Real
+from airfed.common.errors import BadInput, RunFailed
 from airfed.common.files.array_file import ArrayFile
-from airfed.common.files.axes import arrange
-from airfed.common.files.axis_names import AXES, FileLayout
-from airfed.common.files.layouts import evident_axes, only_array
+from airfed.common.files.axes import Arranged, arrange
+from airfed.common.files.axis_names import AXES, FileLayout, named_axes
+from airfed.common.files.copies import originals
+from airfed.common.files.layouts import evident_axes, holds_paths, likely_axes, only_array
+from airfed.common.files.positions import read_positions, regions
+from airfed.common.files.shared import made_once
+from airfed.common.files.stored import LARGE_BYTES
+from airfed.common.files.survey import Survey
 
 HELD_OUT = 0.2
 VALIDATED = 0.1
@@ -23,57 +27,87 @@ MOST_ANTENNAS = 1024
 
 @dataclass(frozen=True)
 class ChannelFile:
-    """The samples of `data.file` that are not all zero."""
+    """The samples of `data.file` that are neither all zero nor a copy of an earlier one.
 
-    channels: Complex
-    """(sample, subcarrier, rx, tx)."""
+    They are indices into the array as it is stored, which is never copied as a whole.
+    """
+
+    stored: Arranged
+    """(user, sample, subcarrier, rx, tx), with a `reading` that tells what was left out."""
     owner: Index
     """(sample,) position on the file's user axis."""
-    positions: Real | None
-    """(sample, coordinate), where users are to be formed by position."""
-    reading: str
-    """How the file was understood, for the user to check."""
+    row: Index
+    """(sample,) position on its sample axis."""
+    subcarriers: Index
+    """Those that are not all zero."""
+    places: Real
+    """(sample, coordinate) by which users are formed: the position, or the strongest beam."""
+    mapped: tuple[Path, int] | None = None
+    """The user's file and its time of change, if samples are read from it as they are used."""
 
     @classmethod
     def read(cls, data: FileLayout) -> Self:
-        file = ArrayFile(data.file)
-        in_parts = "part" in (data.axes or "")
-        name = data.variable or only_array(file, in_parts=in_parts)
-        where = f"{data.file}: {name}"
-        if not file.find(name).is_complex and not in_parts:
-            raise BadInput(
-                f"{where} is real, and channels are complex. Check data.variable, or name the "
-                'axis of its real and imaginary parts "part" in data.axes.'
-            )
-        axes = (data.axes or evident_axes(file, name)).split()
-        if data.split == "user" and "user" not in axes:
-            raise BadInput(f"{where}: data.split = user needs an axis named user in data.axes.")
-        arranged = arrange(file, name, axes, AXES, "data.axes")
-        array = arranged.array
-        _check_antennas(data, array.shape, where)
-        sounded: Any = array.any((3, 4))
-        if not sounded.any():
-            raise BadInput(f"{where} is all zero.")
+        """A large file is gone through by one process of a run, and its memory is shared."""
+        if not data.file.is_file() or (status := data.file.stat()).st_size <= LARGE_BYTES:
+            return cls.of(ArrayFile(data.file), data)
+        path = data.file.resolve()
+        identity = repr((replace(data, file=path), status.st_size, status.st_mtime_ns))
+        found = made_once(identity, lambda: cls.of(ArrayFile(data.file), data)._arrays())
+        stored = Arranged(
+            found.pop("view"), found.pop("merged").tolist(), str(found.pop("reading"))
+        )
+        mapped = (path, status.st_mtime_ns) if data.file.suffix.lower() == ".npy" else None
+        return cls(stored, mapped=mapped, **found)
 
-        live, used = sounded.any(2), sounded.any((0, 1))
-        if not sounded[live][:, used].all():
+    @classmethod
+    def of(cls, file: ArrayFile, data: FileLayout) -> Self:
+        name, stored = _arranged(file, data)
+        where = f"{data.file}: {name}"
+        _check_antennas(data, stored.shape, where)
+        survey = Survey.of(stored, where, directions=data.split == "direction")
+        live, used = survey.sounded.any(1), survey.sounded.any(0)
+        if not live.any():
+            raise BadInput(f"{where} is all zero.")
+        if not survey.sounded[live][:, used].all():
             raise BadInput(f"{where} is zero on subcarriers that other samples use. Remove those.")
+
+        # A copy in the training data would give away a test sample, whichever user holds it.
+        kept = np.flatnonzero(live)[originals(survey.signature[live])]
+        owner, row = np.divmod(kept, stored.shape[1])
+        by_user: Any = live.reshape(stored.shape[:2])
         left_out = {
-            "users": np.sum(~live.any(1)),
-            "samples": np.sum(~live[live.any(1)]),
-            "subcarriers": np.sum(~used),
+            "all-zero users": np.sum(~by_user.any(1)),
+            "all-zero samples": np.sum(~by_user[by_user.any(1)]),
+            "all-zero subcarriers": np.sum(~used),
+            "copies of other samples": live.sum() - len(kept),
+            "users with only copies": by_user.any(1).sum() - len(np.unique(owner)),
         }
-        notes = [f"{count} all-zero {what} left out" for what, count in left_out.items() if count]
-        positions = None
+        notes = [f"{count} {what} left out" for what, count in left_out.items() if count]
+        places = survey.direction[kept, None]
         if data.split == "position":
-            source, everywhere = _positions(file, data.position, live.shape)
-            positions = everywhere[live]
+            source, everywhere = read_positions(file, data.position, by_user.shape)
+            places = everywhere[owner, row]
             notes.append(f"positions from {source}")
-        with file.reading():
-            channels = array.reshape(-1, *array.shape[2:]) if live.all() else array[live]
-            channels = channels if used.all() else channels[:, used]
-        reading = "; ".join([f"{data.file.name}: {arranged.reading}", *notes])
-        return cls(channels, np.nonzero(live)[0], positions, reading)
+        reading = "; ".join([f"{data.file.name}: {stored.reading}", *notes])
+        return cls(replace(stored, reading=reading), owner, row, np.flatnonzero(used), places)
+
+    @property
+    def reading(self) -> str:
+        """How the file was understood, for the user to check."""
+        return self.stored.reading
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(sample, subcarrier, rx, tx)."""
+        return len(self.row), len(self.subcarriers), *self.stored.shape[3:]
+
+    def __getitem__(self, at: tuple[Index, Index]) -> Complex:
+        """(..., rx, tx) matrices; samples and subcarriers broadcast as an array's indices."""
+        if self.mapped:
+            path, changed_ns = self.mapped
+            if path.exists() and path.stat().st_mtime_ns != changed_ns:
+                raise RunFailed(f"{path} was changed during the run, which reads from it.")
+        return self.stored.take(self.owner[at[0]], self.row[at[0]], self.subcarriers[at[1]])
 
     @property
     def owners(self) -> Index:
@@ -93,10 +127,10 @@ class ChannelFile:
         elif split == "own":
             # A deployed device's private file, of which no other user has anything.
             shares = [np.arange(len(self.owner))] * users
-        elif self.positions is not None:
-            shares = _regions(self.positions, np.arange(len(self.owner)), users)
+        elif split == "position":
+            shares = regions(self.places, np.arange(len(self.owner)), users)
         else:
-            rank = self._directions() if split == "direction" else rng.random(len(self.owner))
+            rank = self.places[:, 0] if split == "direction" else rng.random(len(self.owner))
             shares = np.array_split(np.argsort(rank, kind="stable"), users)
         if (fewest := min(map(len, shares))) < FEWEST_SAMPLES:
             raise BadInput(
@@ -105,12 +139,35 @@ class ChannelFile:
             )
         return [rng.permutation(share) for share in shares]
 
-    def _directions(self) -> Real:
-        """Each sample's strongest beam at the base station."""
-        beams = 4 * self.channels.shape[-1]
-        spectra = [power(np.fft.fft(sample, beams)).sum((0, 1)) for sample in self.channels]
-        directions: Real = np.fft.fftfreq(beams)[np.argmax(spectra, -1)]
-        return directions
+    def _arrays(self) -> Arrays:
+        stored = {
+            name: np.asarray(getattr(self.stored, name)) for name in ("view", "merged", "reading")
+        }
+        return stored | {
+            name: getattr(self, name) for name in ("owner", "row", "subcarriers", "places")
+        }
+
+
+def _arranged(file: ArrayFile, data: FileLayout) -> tuple[str, Arranged]:
+    """The name of the channels' array, and that array."""
+    stated = named_axes((data.axes or "").split())
+    name = data.variable or only_array(file, in_parts="part" in stated)
+    where = f"{data.file}: {name}"
+    if not file.find(name).is_complex and "part" not in stated:
+        raise BadInput(
+            f"{where} is real, and channels are complex. Check data.variable, or name the "
+            'axis of its real and imaginary parts "part" in data.axes.'
+        )
+    if holds_paths(file, name) and (not stated or "subcarrier" in stated):
+        raise BadInput(
+            f"{where} holds paths, not subcarriers: it is DeepMIMO's time-domain output. Generate "
+            f'OFDM channels, or set data.axes = "{likely_axes(file, name)}", which adds the paths '
+            "up to the narrowband channel."
+        )
+    axes = (data.axes or evident_axes(file, name)).split()
+    if data.split == "user" and "user" not in named_axes(axes):
+        raise BadInput(f"{where}: data.split = user needs an axis named user in data.axes.")
+    return name, arrange(file, name, axes, AXES, "data.axes", copies=None)
 
 
 def divide(share: Index) -> tuple[Index, Index, Index]:
@@ -131,50 +188,3 @@ def _check_antennas(data: FileLayout, shape: tuple[int, ...], where: str) -> Non
             )
     if shape[4] < 2:
         raise BadInput(f"{where} has one tx antenna; check data.axes.")
-
-
-def position_arrays(file: ArrayFile, counts: set[int]) -> list[str]:
-    """Those named like positions, with coordinates for as many places as one of `counts`."""
-    named = [name for name in file.arrays if re.search("pos|loc", name, re.IGNORECASE)]
-    return [name for name in named if _coordinate_axis(file, name, counts) is not None]
-
-
-def _coordinate_axis(file: ArrayFile, name: str, counts: set[int]) -> int | None:
-    stored = file.find(name)
-    shape = [size for size in stored.shape if size != 1]
-    for axis in (-1, 0) if len(shape) > 1 and not stored.is_complex else ():
-        if shape[axis] in {2, 3} and math.prod(shape) // shape[axis] in counts:
-            return axis
-    return None
-
-
-def _positions(file: ArrayFile, name: str | None, shape: tuple[int, ...]) -> tuple[str, Real]:
-    """The array's name, and (user, sample, coordinate) from a row for each sample or each user."""
-    users, samples = shape
-    counts = {users * samples, users}
-    if name is None:
-        if len(names := position_arrays(file, counts)) != 1:
-            raise BadInput(
-                f"{file.path}: data.split = position needs a position for each sample. Name "
-                f"their array in data.position ({' or '.join(names) or 'none is evident'})."
-            )
-        name = names[0]
-    if (axis := _coordinate_axis(file, name, counts)) is None:
-        raise BadInput(
-            f"{file.path}: {name} is {file.find(name).shape}, but data.position needs 2 or 3 real "
-            f"coordinates for each of the {users * samples} samples."
-        )
-    rows = np.moveaxis(file[name].squeeze(), axis, -1).astype(float)
-    if rows.ndim > 2 and rows.shape[:-1] == (samples, users) != shape:
-        rows = rows.swapaxes(0, 1)
-    return name, np.broadcast_to(rows.reshape(users, -1, rows.shape[-1]), (*shape, rows.shape[-1]))
-
-
-def _regions(positions: Real, samples: Index, users: int) -> list[Index]:
-    """Equal shares of neighbours, by cutting across the longest side again and again."""
-    if users == 1 or not len(samples):
-        return [samples] * users
-    places = positions[samples]
-    ranked = samples[np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")]
-    cut = len(samples) * (near := users // 2) // users
-    return _regions(positions, ranked[:cut], near) + _regions(positions, ranked[cut:], users - near)

@@ -1,5 +1,6 @@
 """Each format's contents as a tree, through the format's own library."""
 
+import math
 import zipfile
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,17 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from airfed.common.errors import BadInput
-from airfed.common.files.stored import MAX_CELLS, MAX_ENTRIES, Cells, Node, Stored, check_size
+from airfed.common.files.stored import (
+    FEWER,
+    LARGE_BYTES,
+    MAX_CELLS,
+    MAX_ENTRIES,
+    Cells,
+    Node,
+    Stored,
+    check_size,
+)
+from airfed.common.memory import require_memory
 
 PART_FIELDS = {("real", "imag"), ("re", "im"), ("r", "i")}
 
@@ -23,8 +34,11 @@ def _npy_header(file: IO[bytes], read: Callable[[], NDArray[Any]]) -> Stored:
 
 
 def _read_npy(path: Path) -> Node:
+    def read() -> NDArray[Any]:
+        return np.asarray(np.load(path, "r" if path.stat().st_size > LARGE_BYTES else None))
+
     with path.open("rb") as file:
-        stored = _npy_header(file, partial(np.load, path))
+        stored = _npy_header(file, read)
     if stored.dtype.hasobject:
         raise BadInput(
             "it holds pickled Python objects, which are not safe to open. "
@@ -85,10 +99,25 @@ class _Hdf5:
         return Stored(shape, dtype, read)
 
     def _read(self, reference: Any, reverse: bool) -> NDArray[Any]:
-        array: Any = self._file[reference][...]
-        if fields := array.dtype.names:
-            array = array[fields[0]] + 1j * array[fields[1]]
+        dataset = self._file[reference]
+        array = _joined(dataset) if dataset.dtype.names else dataset[...]
         return np.asarray(array.T if reverse else array)
+
+
+def _joined(dataset: Any) -> NDArray[Any]:
+    """A compound of two parts as complex numbers, in slabs so that it is never held twice."""
+    array = np.empty(dataset.shape, np.result_type(dataset.dtype[0], np.complex64))
+    real, imaginary = dataset.dtype.names
+    slabs: list[Any] = [...]
+    if array.nbytes > LARGE_BYTES:
+        # Whole chunks of the file, so that none is decompressed twice.
+        unit = dataset.chunks[0] if dataset.chunks else 1
+        step = unit * max(1, LARGE_BYTES // (unit * array[0].nbytes))
+        slabs = [slice(first, first + step) for first in range(0, len(array), step)]
+    for slab in slabs:
+        parts = dataset[slab]
+        array[slab] = parts[real] + 1j * parts[imaginary]
+    return array
 
 
 def _read_hdf5(path: Path) -> Node:
@@ -103,10 +132,31 @@ def _read_mat(path: Path) -> Node:
             raise BadInput("it is in Octave's text format. Save it with save -v7.")
     if matlab.matfile_version(str(path))[0] == 2:
         return _read_hdf5(path)
-    for name, shape, kind in matlab.whosmat(path):
+    headers = [one for one in _mat_headers(path) if not one[0].startswith("__")]
+    for name, shape, kind in headers:
         check_size(name, shape, MAX_CELLS if kind in {"cell", "struct"} else MAX_ENTRIES)
-    variables = matlab.loadmat(path)
+    # A header does not tell whether an array is complex, nor what its cells hold.
+    sizes = [math.prod(shape) * (16 if kind == "double" else 8) for _, shape, kind in headers]
+    needed = max(sum(sizes), path.stat().st_size) + max(sizes, default=0)
+    require_memory(needed, "reading it whole", f"{FEWER} Or save it with -v7.3.")
+    variables = matlab.loadmat(path, variable_names=[name for name, _, _ in headers])
     return {name: _mat_tree(variables[name]) for name in variables if not name.startswith("__")}
+
+
+def _mat_headers(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    """The name, shape and class of each variable that is not an object, such as a table."""
+    from scipy.io import matlab
+
+    try:
+        headers = matlab.whosmat(path)
+    except TypeError:
+        # SciPy fails on an object, which has no shape and which it names "None". Taking the
+        # file apart costs a pass over it, so that is done only now.
+        require_memory(2 * path.stat().st_size, "reading it whole", FEWER)
+        with path.open("rb") as file:
+            parts: Any = matlab.varmats_from_mat(file)
+        headers = [matlab.whosmat(part)[0] for name, part in parts if name != "None"]
+    return [one for one in headers if one[2] not in {"sparse", "char"}]
 
 
 def _mat_tree(value: Any) -> Node:

@@ -13,6 +13,9 @@ from airfed.common.errors import BadInput
 
 MAX_ENTRIES = 2**28
 MAX_CELLS = 10**6
+LARGE_BYTES = 2**24
+"""Above this a file is mapped into memory and shared. Below, each process is quicker alone."""
+FEWER = "Save fewer samples or subcarriers."
 PART_NAMES = {
     "real": "imag",
     "Real": "Imag",
@@ -34,14 +37,20 @@ class Stored:
     """How many of the first axes count cells."""
     uneven: frozenset[int] = frozenset()
     """The axes along which the cells differ in length; shorter ones are filled up with zeros."""
+    peak: float = 1.0
+    """The memory that reading takes, as a multiple of the array's size."""
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> Self:
-        return cls(array.shape, array.dtype, lambda: array)
+        return cls(array.shape, array.dtype, lambda: array, peak=0)
 
     @property
     def is_complex(self) -> bool:
         return self.dtype.kind == "c"
+
+    @property
+    def peak_bytes(self) -> float:
+        return self.peak * math.prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -59,8 +68,7 @@ Node: TypeAlias = Stored | Cells | Mapping[str, "Node"] | None
 def check_size(name: str, shape: tuple[int, ...], limit: int = MAX_ENTRIES) -> None:
     if (entries := math.prod(shape)) > limit:
         raise BadInput(
-            f"{name} is {shape}, which is {entries:,} entries; the limit is {limit:,}. "
-            "Save fewer samples or subcarriers."
+            f"{name} is {shape}, which is {entries:,} entries; the limit is {limit:,}. {FEWER}"
         )
 
 
@@ -108,7 +116,13 @@ def pair(real: Stored, imaginary: Stored) -> Stored | None:
     if real.shape != imaginary.shape or real.is_complex or imaginary.is_complex:
         return None
     dtype = np.result_type(real.dtype, imaginary.dtype, np.complex64)
-    return replace(real, dtype=dtype, read=lambda: real.read() + 1j * imaginary.read())
+
+    def read() -> NDArray[Any]:
+        array: NDArray[Any] = np.multiply(1j, imaginary.read(), dtype=dtype)
+        array += real.read()
+        return array
+
+    return replace(real, dtype=dtype, read=read, peak=1.5)
 
 
 def with_pairs(arrays: dict[str, Stored]) -> dict[str, Stored]:

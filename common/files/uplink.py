@@ -6,7 +6,7 @@ from airfed.common.arrays import Complex
 from airfed.common.errors import BadInput
 from airfed.common.files.array_file import ArrayFile
 from airfed.common.files.axes import arrange
-from airfed.common.files.axis_names import LINK_AXES, parse_link
+from airfed.common.files.axis_names import LINK_AXES, named_axes, parse_link
 
 
 def read_links(file: ArrayFile, stated: Mapping[str, str | None]) -> dict[str, Complex]:
@@ -17,10 +17,28 @@ def read_links(file: ArrayFile, stated: Mapping[str, str | None]) -> dict[str, C
     number of devices, and as (time, M, J, L) otherwise.
     """
     measured = stated["cascade"] or (file.matches("cascade") and not stated["ris_bs"])
+    if not any(stated.values()) and (panel := panel_layouts(file)):
+        keys = " and ".join(f'radio.{link} = "{layout}"' for link, layout in panel.items())
+        raise BadInput(f"{file.path}: the RIS seems to have rows and columns. If so, set {keys}.")
     links: dict[str, Complex] = {}
     for link in ("direct", "cascade") if measured else ("direct", "device_ris", "ris_bs"):
         links[link] = _timed(file, link, *parse_link(link, stated[link] or link), links)
     return links
+
+
+def panel_layouts(file: ArrayFile) -> dict[str, str]:
+    """By link, the layouts of a RIS with two axes of elements, if only that fits the shapes."""
+    shapes = {link: file.find(link).shape for link in LINK_AXES if len(file.matches(link)) == 1}
+    direct = file.padded(shapes.pop("direct", ()), 3)[-3:]
+    sizes = dict(zip(LINK_AXES["direct"], direct, strict=False))
+    layouts = {}
+    for link, shape in shapes.items():
+        axes = LINK_AXES[link][:-1]
+        axes = axes[1:] if link == "ris_bs" and len(shape) == 4 else axes
+        lengths = tuple(sizes.get(axis) for axis in axes)
+        if shape[:-2] == lengths != shape[1:-1]:
+            layouts[link] = f"{link}({', '.join(axes)}, element, element)"
+    return layouts
 
 
 def _timed(
@@ -35,8 +53,9 @@ def _timed(
         )
     if axes:
         arranged = arrange(file, name, axes, ("time", *LINK_AXES[link]), f"radio.{link}")
-        array, is_complex = arranged.array, arranged.is_complex
-        array = array[:, 0] if link == "ris_bs" and "device" not in axes else array
+        with file.reading():
+            array, is_complex = arranged.take(), arranged.is_complex
+        array = array[:, 0] if link == "ris_bs" and "device" not in named_axes(axes) else array
     else:
         usual = len(LINK_AXES[link]) - (link == "ris_bs")
         array, is_complex = file.channels(name, usual), file.find(name).is_complex

@@ -17,7 +17,12 @@ def read_uplink(path: Path, layout: RadioFile | None = None) -> list[UplinkChann
     with file.reading():
         lengths = {name: len(link) for name, link in links.items()}
         if len(set(lengths.values()) - {1}) > 1 or 0 in lengths.values():
-            raise BadInput(f"the arrays differ in the length of their time axis: {lengths}.")
+            raise BadInput(
+                f"the arrays differ in the length of their time axis: {lengths}. "
+                "If the first axis "
+                "of one is not time, name its axes in the key of its name, such as "
+                "radio.direct."
+            )
         build = UplinkChannels.from_cascade if "cascade" in links else UplinkChannels
         steps = [
             build(*(link[step % len(link)] for link in links.values()))

@@ -5,19 +5,24 @@ from typing import Annotated, Literal
 
 import typer
 
+from airfed.common.errors import BadInput
 from airfed.lab.output.console import Json, out, print_json
 
 
 def estimate(
-    file: Annotated[Path, typer.Argument(help="Holds pilots (sample, rx, tx), maybe noise_var.")],
+    file: Annotated[Path, typer.Argument(help="Holds pilots (sample, rx, tx), and noise_var.")],
     target: Annotated[Path, typer.Option("--out", help="The new .npz or .mat file.")],
     model: Annotated[Path | None, typer.Option(help="The folder of a finished run.")] = None,
     method: Annotated[
         str | None, typer.Option(help="ls, nomp or adce, in place of a model.")
     ] = None,
     noise_var: Annotated[
-        float | None,
-        typer.Option(help="Of each complex entry.", show_default="the file's, or estimated"),
+        str | None,
+        typer.Option(
+            help="Of each complex entry, or auto to guess it from the pilots.",
+            metavar="NUMBER|auto",
+            show_default="the file's",
+        ),
     ] = None,
     variable: Annotated[
         str | None, typer.Option(help="The array in the file.", show_default="pilots")
@@ -35,7 +40,7 @@ def estimate(
 
     With pilots of (sample, subcarrier, rx, tx), evenly spaced subcarriers are estimated together.
 
-    Example: airfed estimate pilots.npz --model runs/first --out channels.npz
+    Example: airfed estimate pilots.npz --model runs/first --noise-var 1e-3 --out channels.npz
     """
     from airfed.lab.data.estimating import estimate_file
 
@@ -44,7 +49,7 @@ def estimate(
         target,
         model=model,
         method=method,
-        noise_var=noise_var,
+        noise_var=None if noise_var is None else _variance(noise_var),
         variable=variable,
         axes=axes,
         trust=trust,
@@ -56,9 +61,18 @@ def estimate(
     sizes = ", ".join(
         f"{size} {axis}" for size, axis in zip(done["shape"], done["axes"], strict=True)
     )
-    snr = f"{done['median_snr_db']:.1f} dB"
     noise = {
-        "given": f"The median SNR is {snr}.",
-        "estimated": f"The noise variance was estimated: the median SNR is about {snr}, or more.",
-    }
-    out.print(f"Wrote channels as ({sizes}) to {target}. {noise[done['noise_var']]}")
+        "given": " The median SNR is {:.1f} dB.",
+        "estimated": " The noise variance is a guess: the median SNR is about {:.1f} dB, or more.",
+        "not needed": "",
+    }[done["noise_var"]]
+    out.print(f"Wrote channels as ({sizes}) to {target}.{noise.format(done['median_snr_db'])}")
+
+
+def _variance(text: str) -> float | Literal["auto"]:
+    try:
+        return "auto" if text.lower() == "auto" else float(text)
+    except ValueError:
+        raise BadInput(
+            f"--noise-var is {text!r}. It must be a linear variance, such as 1e-3, or auto."
+        ) from None

@@ -36,6 +36,8 @@ def inspect(
         out.print(f"{reading['reads']}\n  {command_for(reading['settings'])}")
         if reading["guessed"]:
             out.print("  These axes are a guess from the shape. Check them, and reorder if needed.")
+        for note in reading.get("notes", ()):
+            out.print(f"  {note}")
         if positions := reading.get("positions"):
             out.print(f"  For data.split=position, data.position could be: {', '.join(positions)}")
         out.print()
@@ -43,7 +45,7 @@ def inspect(
         out.print(
             "No array here looks like channels, which are complex and have 2 to 7 axes. Two real "
             'arrays are joined by data.variable = "Re, Im", and an axis of the two by "part" in '
-            "data.axes."
+            'data.axes, where "part*rx:4*tx" takes a flattened axis apart.'
         )
     elif len(found["readings"]) > 1:
         out.print("If these are the links of an uplink, name them in the keys of radio.file.")

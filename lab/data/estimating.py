@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from scipy.io import savemat
@@ -15,7 +15,7 @@ from airfed.common.estimation.noise import apparent_snr, estimate_noise_var, noi
 from airfed.common.estimation.pilots import PLAIN, Estimator
 from airfed.common.files.array_file import ArrayFile
 from airfed.common.files.axes import arrange
-from airfed.common.files.axis_names import split_axes
+from airfed.common.files.axis_names import named_axes, split_axes
 from airfed.common.radio.antennas import LinearArray
 from airfed.common.registry import Registry
 from airfed.common.units import to_db
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 METHODS = Registry[Estimator]("--method", {"ls": PLAIN.least_squares, "nomp": nomp, "adce": adce})
 AXES = ("sample", "subcarrier", "rx", "tx")
+GIVE_NOISE_VAR = (
+    "Give the variance of one complex entry, in the pilots' own units, as --noise-var 1e-3 or as "
+    "noise_var in the file."
+)
+COPIES = 4
+"""Of the pilots in memory at once: themselves, their estimates in pieces and joined, the output."""
 
 
 def read_estimator(run: Path, *, trust: bool = False, device: str = "cpu") -> "ChannelModel":
@@ -61,13 +67,13 @@ def estimate_file(
     *,
     model: Path | None,
     method: str | None,
-    noise_var: float | None,
+    noise_var: float | Literal["auto"] | None,
     variable: str | None = None,
     axes: str | None = None,
     trust: bool = False,
     device: str = "cpu",
 ) -> dict[str, Any]:
-    """Write `channels` and `noise_var` to `out`, and return what was done."""
+    """Write `channels` to `out`, with `noise_var` if there is one, and return what was done."""
     if (model is None) == (method is None):
         raise BadInput("Give either --model RUN_DIR or --method, such as --method nomp.")
     if method and device != "cpu":
@@ -83,30 +89,47 @@ def estimate_file(
     if trained:
         pilots = _as_received(pilots, trained)
     estimator = trained.estimate if trained else METHODS[method or ""]
+    needed = _needs_noise_var(trained) if trained else estimator != METHODS["ls"]
 
-    given = variances = _given_noise_var(file, noise_var, live)
-    if variances is None:
+    if noise_var == "auto":
         ideal = partial(estimate_noise_var, tx=LinearArray.ideal(pilots.shape[-1]))
-        variances = (trained.noise_var if trained else ideal)(pilots)
-        needed = trained.uses_noise_var if trained else estimator != METHODS["ls"]
-        if needed and not noise_is_identifiable(pilots, variances):
+        variances: Real | None = (guess := (trained.noise_var if trained else ideal)(pilots))
+        if needed and not noise_is_identifiable(pilots, guess):
             raise BadInput(
                 f"{path}: the noise cannot be told from the channels, which are too weak or fill "
-                "every direction. Give --noise-var, or put noise_var in the file."
+                f"every direction. {GIVE_NOISE_VAR}"
             )
-    estimates = estimator(pilots, variances)
+    elif (variances := _given_noise_var(file, noise_var, live)) is None and needed:
+        raise BadInput(
+            f"{path} has no noise_var, and {method or 'this model'} needs the noise variance. "
+            f"{GIVE_NOISE_VAR} --noise-var auto guesses it from the pilots, but takes a channel's "
+            "diffuse part for noise, and can then do much worse than --method ls."
+        )
+    estimates = estimator(pilots, np.full(len(pilots), np.nan) if variances is None else variances)
     channels = np.zeros((len(live), *estimates.shape[1:]), estimates.dtype)
-    used = np.zeros(len(live))
-    channels[live], used[live] = estimates, variances
-    channels = channels if wideband else channels[:, 0]
-    _write(out, {"channels": channels, "noise_var": used})
+    channels[live] = estimates
+    arrays: Arrays = {"channels": channels if wideband else channels[:, 0]}
+    done: dict[str, Any] = {"noise_var": "not needed", "median_snr_db": None}
+    if variances is not None:
+        arrays["noise_var"] = np.zeros(len(live))
+        arrays["noise_var"][live] = variances
+        done = {
+            "noise_var": "estimated" if noise_var == "auto" else "given",
+            "median_snr_db": to_db(max(apparent_snr(pilots, variances), 1e-3)),
+        }
+    _write(out, arrays)
     return {
         "out": str(out),
-        "shape": list(channels.shape),
+        "shape": list(arrays["channels"].shape),
         "axes": [axis for axis in AXES if wideband or axis != "subcarrier"],
-        "noise_var": "estimated" if given is None else "given",
-        "median_snr_db": to_db(max(apparent_snr(pilots, variances), 1e-3)),
-    }
+    } | done
+
+
+def _needs_noise_var(model: "ChannelModel") -> bool:
+    """A model with `stages` of its own is handed the variance, whatever it declares."""
+    from airfed.common.estimation.model import ChannelModel
+
+    return model.uses_noise_var or type(model).stages is not ChannelModel.stages
 
 
 def _read_pilots(
@@ -118,12 +141,12 @@ def _read_pilots(
     """
     name = variable or "pilots"
     if not variable and not file.matches(name):
-        if len(file.arrays) != 1:
+        if len(others := file.arrays.keys() - {"noise_var"}) != 1:
             raise BadInput(
                 f"{file.path} has no numeric array named pilots. Name it with --variable: "
                 f"{', '.join(list(file.arrays)[:12]) or 'it holds none'}."
             )
-        (name,) = file.arrays
+        (name,) = others
     stored = file.find(name)
     if axes is None:
         shape = file.padded(stored.shape, 3)
@@ -143,10 +166,10 @@ def _read_pilots(
         named = split_axes(axes, AXES)
     except ValueError as error:
         raise BadInput(f"--axes {error}.") from None
-    arranged = arrange(file, name, named, AXES, "--axes")
+    arranged = arrange(file, name, named, AXES, "--axes", copies=COPIES)
     if not arranged.is_complex:
         raise BadInput(f"{file.path}: {name} is real, and pilots are complex.")
-    return arranged.array, "subcarrier" in named
+    return arranged.take(), "subcarrier" in named_axes(named)
 
 
 def _write(out: Path, arrays: Arrays) -> None:

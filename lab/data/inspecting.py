@@ -7,9 +7,20 @@ from typing import Any
 from airfed.common.errors import BadInput
 from airfed.common.files.array_file import ArrayFile
 from airfed.common.files.axis_names import LINK_AXES, FileLayout
-from airfed.common.files.downlink import ChannelFile, position_arrays
-from airfed.common.files.layouts import is_evident, likely_axes
+from airfed.common.files.downlink import ChannelFile
+from airfed.common.files.layouts import (
+    SEVERAL_ORDERS,
+    doubt_about,
+    evident_axes,
+    holds_paths,
+    is_deepmimo,
+    likely_axes,
+    likely_pairs,
+)
+from airfed.common.files.positions import position_arrays
+from airfed.common.files.uplink import panel_layouts
 from airfed.common.radio.file import describe_uplink
+from airfed.common.scenario.sections.radio_file import RadioFile
 
 MOST_READINGS = 6
 
@@ -23,9 +34,11 @@ def inspect_file(path: Path) -> dict[str, Any]:
     ]
     if sum(bool(file.matches(link)) for link in LINK_AXES) > 1:
         return {"arrays": arrays, "readings": [_as_uplink(file)]}
-    names = [name for name, stored in file.arrays.items() if stored.is_complex] or file.arrays
-    likely = [(name, axes) for name in names if (axes := likely_axes(file, name))]
-    readings = [_as_data(file, name, axes) for name, axes in likely[:MOST_READINGS]]
+    names = [name for name, stored in file.arrays.items() if stored.is_complex]
+    names = [name for name in names if is_deepmimo(file, name)] or names
+    names = names or likely_pairs(file) or list(file.arrays)
+    likely = [name for name in names if likely_axes(file, name)]
+    readings = [_as_data(file, name) for name in likely[:MOST_READINGS]]
     return {"arrays": arrays, "readings": readings}
 
 
@@ -35,19 +48,43 @@ def command_for(settings: dict[str, str]) -> str:
 
 
 def _as_uplink(file: ArrayFile) -> dict[str, Any]:
-    reading = {"settings": {"radio.file": str(file.path)}, "guessed": False}
+    panel: dict[str, Any] = panel_layouts(file)
+    settings = {"radio.file": str(file.path)} | {f"radio.{link}": panel[link] for link in panel}
+    reading = {"settings": settings, "guessed": bool(panel)}
     try:
-        return reading | {"reads": describe_uplink(file.path)}
+        return reading | {"reads": describe_uplink(file.path, RadioFile(**panel))}
     except BadInput as error:
         return reading | {"error": str(error)}
 
 
-def _as_data(file: ArrayFile, name: str, axes: str) -> dict[str, Any]:
+def _as_data(file: ArrayFile, name: str) -> dict[str, Any]:
+    try:
+        axes, guessed = evident_axes(file, name), False
+    except BadInput:
+        axes, guessed = likely_axes(file, name) or "", True
     settings = {"data.file": str(file.path), "data.variable": name, "data.axes": axes}
-    reading = {"settings": settings, "guessed": not is_evident(file, name)}
+    reading = {
+        "settings": settings,
+        "guessed": guessed,
+        "notes": (notes := _notes(file, name, axes)),
+    }
     try:
-        found = ChannelFile.read(FileLayout(file.path, name, axes))
+        if guessed and (reason := doubt_about(file, name)) not in {None, SEVERAL_ORDERS}:
+            notes.append(f"The data speak against them: {reason}.")
+        found = ChannelFile.of(file, FileLayout(file.path, name, axes, split="random"))
     except BadInput as error:
         return reading | {"error": str(error)}
-    counts = {len(found.channels), *file.find(name).shape}
+    counts = {found.shape[0], *file.find(name).shape}
     return reading | {"reads": found.reading, "positions": position_arrays(file, counts)}
+
+
+def _notes(file: ArrayFile, name: str, axes: str) -> list[str]:
+    """What a reading's rarer words mean."""
+    notes = {
+        "The last axis holds paths, not subcarriers. Their sum is the narrowband channel.": (
+            holds_paths(file, name)
+        ),
+        "A product names the axes that were flattened into one, the slowest first, as in "
+        "part*rx:4*tx:16. MATLAB's H(:) of an (rx, tx) matrix is tx*rx.": "*" in axes,
+    }
+    return [note for note, applies in notes.items() if applies]

@@ -17,7 +17,7 @@ ENTRIES_AT_ONCE = 2**14
 
 
 def export(model: str, out: Path, shape: tuple[int, int, int, int], seed: int) -> None:
-    """Write `channels` (sample, subcarrier, rx, tx); one subcarrier gets no axis."""
+    """Write `channels` (sample, subcarrier, rx, tx) and its `axes`; one subcarrier gets none."""
     if model not in MODELS:
         raise BadInput(f"There is no channel model {model!r}. {suggestion(model, MODELS)}")
     if out.suffix != ".npz" or out.exists() or not out.parent.is_dir():
@@ -28,7 +28,10 @@ def export(model: str, out: Path, shape: tuple[int, int, int, int], seed: int) -
         channels = _draw(model, shape, seed)
     except ModuleNotFoundError as error:
         raise BadInput(f"{error.name} is not installed. Install airfed's extra `sionna`.") from None
-    np.savez(out, channels=channels[:, 0] if shape[1] == 1 else channels)
+    if shape[1] == 1:
+        np.savez(out, channels=channels[:, 0], axes="sample rx tx")
+    else:
+        np.savez(out, channels=channels, axes="sample subcarrier rx tx")
 
 
 def _draw(model: str, shape: tuple[int, int, int, int], seed: int) -> Complex:

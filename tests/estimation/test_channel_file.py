@@ -8,7 +8,7 @@ from airfed.common.files.downlink import ChannelFile
 from airfed.common.scenario import load_scenario
 from airfed.common.scenario.sections.estimation import Data
 from airfed.common.tasks import build_task
-from helpers import gaussian, train
+from helpers import gaussian, train, whole
 
 CHANNELS = gaussian(np.random.default_rng(0), 40, 2, 8)
 
@@ -27,24 +27,26 @@ def test_any_declared_axis_order_gives_the_same_users(tmp_path):
     np.savez(tmp_path / "a.npz", H=CHANNELS)
     savemat(tmp_path / "b.mat", {"G": CHANNELS.transpose(2, 0, 1), "position": np.ones((40, 3))})
     first, second = load(tmp_path / "a.npz"), load(tmp_path / "b.mat", axes="TX, sample, rx")
-    assert np.array_equal(first[1].training, second[1].training)
+    assert np.array_equal(whole(first[1].training), whole(second[1].training))
 
 
 def test_a_fifth_is_held_out_and_never_trained_on(tmp_path):
     np.savez(tmp_path / "a.npz", H=CHANNELS)
     users = load(tmp_path / "a.npz")
     parts = [
-        getattr(user, part) for user in users for part in ("training", "validation", "held_out")
+        whole(getattr(user, part))
+        for user in users
+        for part in ("training", "validation", "held_out")
     ]
     assert sorted(np.concatenate(parts)[:, 0, 0, 0].real) == sorted(CHANNELS[:, 0, 0].real)
-    assert sum(len(user.held_out) for user in users) == 8
+    assert sum(user.held_out.shape[0] for user in users) == 8
 
 
 def test_users_are_formed_by_direction(tmp_path):
-    frequency = np.random.default_rng(0).permutation(np.repeat([-1.0, 1.0], 20))
+    frequency = np.random.default_rng(0).permutation(np.linspace(-2, 2, 40))
     np.savez(tmp_path / "a.npz", H=np.exp(1j * frequency[:, None, None] * np.arange(8)))
-    for user, expected in zip(load(tmp_path / "a.npz"), (-1, 1), strict=True):
-        assert np.angle(user.training[:, 0, 0, 1]) == pytest.approx(expected)
+    for user, side in zip(load(tmp_path / "a.npz"), (-1, 1), strict=True):
+        assert np.all(side * np.angle(whole(user.training)[:, 0, 0, 1]) > -0.1)
 
 
 def test_users_are_formed_by_position(tmp_path):
@@ -71,13 +73,13 @@ def test_users_follow_the_user_axis_without_those_who_are_all_zero(tmp_path):
     assert scenario.users == 3
     assert "1 all-zero users left out; 1 all-zero samples left out" in file.reading
     last = file.shares("user", 3, np.random.default_rng(0))[2]
-    assert np.array_equal(file.channels[np.sort(last), 0], channels[3])
+    assert np.array_equal(whole(file)[np.sort(last), 0], channels[3])
 
 
 def test_guard_subcarriers_are_left_out(tmp_path):
     np.save(tmp_path / "a.npy", np.stack([0 * CHANNELS, CHANNELS], -1))
     file = read(tmp_path / "a.npy", axes="sample rx tx subcarrier")
-    assert np.array_equal(file.channels[:, 0], CHANNELS)
+    assert np.array_equal(whole(file)[:, 0], CHANNELS)
     assert "1 all-zero subcarriers" in file.reading
 
 
@@ -95,7 +97,7 @@ def test_sionnas_frequency_response_is_recognized_and_its_path_gains_are_not(tmp
     np.save(tmp_path / "h.npy", response)
     # The third of four subcarriers is at the carrier, where the paths simply add up.
     expected = gains.numpy().sum(5).squeeze()
-    assert read(tmp_path / "h.npy").channels[:, 2] == pytest.approx(expected, abs=1e-5)
+    assert whole(read(tmp_path / "h.npy"))[:, 2] == pytest.approx(expected, abs=1e-5)
     np.savez(tmp_path / "cir.npz", a=gains.numpy(), tau=delays.numpy())
     with pytest.raises(BadInput, match="ambiguous"):
         read(tmp_path / "cir.npz")
@@ -103,12 +105,14 @@ def test_sionnas_frequency_response_is_recognized_and_its_path_gains_are_not(tmp
 
 def test_measured_wifi_channels_train(tmp_path, data_dir):
     file = data_dir / "wifi-csi/intel-5300.mat"
-    keys = {"data.file": file, "data.variable": "csi_scaled", "rounds": 6, "evaluation.samples": 8}
+    keys = {"data.file": file, "data.variable": "csi_scaled", "rounds": 60, "users": 2}
+    keys |= {"evaluation.samples": 16, "evaluation.snr_db": 10}
     summary = train(tmp_path, keys | {"data.axes": "sample tx rx subcarrier"})
     assert summary["data"] == [
         "intel-5300.mat: csi_scaled as (26 sample, 2 tx, 3 rx, 30 subcarrier)"
     ]
-    assert summary["nmse_db"] < summary["baselines"]["ls"] + 1
+    # The covariance alone, with no step taken, gains less than 0.2 dB on either.
+    assert summary["nmse_db"] < min(summary["baselines"][name] for name in ("ls", "untrained")) - 1
 
 
 @pytest.mark.parametrize(

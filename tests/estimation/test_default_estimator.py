@@ -94,10 +94,8 @@ def test_on_gaussian_channels_training_reaches_the_wiener_filter(tmp_path, rng):
     # The learned covariance tells the noise where the pilots alone cannot.
     np.savez(tmp_path / "pilots.npz", pilots=PLAIN.observe(channels[1200:], 100, rng)[0])
     out = tmp_path / "out.npz"
-    assert (
-        airfed("estimate", tmp_path / "pilots.npz", "--model", tmp_path / "run", "--out", out).code
-        == 0
-    )
+    options = ("--model", tmp_path / "run", "--noise-var", "auto", "--out", out)
+    assert airfed("estimate", tmp_path / "pilots.npz", *options).code == 0
     assert nmse_db(np.load(out)["channels"], channels[1200:]) < -19.5
 
 

@@ -1,6 +1,7 @@
 import json
 import resource
 import shlex
+import struct
 import subprocess
 import zipfile
 
@@ -15,7 +16,7 @@ from airfed.common.files.downlink import ChannelFile
 from airfed.common.scenario import load_scenario
 from airfed.common.scenario.load import parse_settings
 from airfed.common.scenario.sections.estimation import Data
-from helpers import AIRFED, airfed, gaussian
+from helpers import AIRFED, airfed, gaussian, whole
 
 H = gaussian(np.random.default_rng(0), 20, 2, 8, 3)
 """(sample, rx, tx, subcarrier)."""
@@ -80,7 +81,7 @@ def read(folder, name, variables, **keys):
 
 
 def holds_h(file):
-    return np.array_equal(file.channels, H.transpose(0, 3, 1, 2))
+    return np.array_equal(whole(file), H.transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -94,6 +95,11 @@ def holds_h(file):
         ({"I": H.real, "Q": H.imag}, {"axes": AXES, "variable": "I, Q"}),
         ({"H": np.stack([H.real, H.imag], 1)}, {"axes": "sample part rx tx subcarrier"}),
         ({"H": np.stack([0 * H, H])}, {"axes": f"1 {AXES}"}),
+        ({"H": H.reshape(20, 2, 2, 4, 3)}, {"axes": "sample rx tx tx subcarrier"}),
+        ({"H": H.reshape(20, 48)}, {"axes": "sample rx:2*tx*subcarrier:3"}),
+        ({"H": H.reshape(20, 48, order="F").T}, {"axes": "subcarrier:3 * tx:8 * rx:2, sample"}),
+        ({"H": H.view(float).reshape(20, -1)}, {"axes": "sample rx:2*tx:8*subcarrier*part"}),
+        ({"H": np.stack([H / 2, H / 4, H / 4], 1)}, {"axes": "sample path rx tx subcarrier"}),
         ({"H": H.reshape(4, 5, 2, 8, 3)}, {"axes": f"sample {AXES}"}),
     ],
 )
@@ -122,7 +128,7 @@ def test_deepmimo_needs_no_settings_and_its_blocked_users_are_counted(tmp_path, 
     station = {"user": cell(users), "loc": np.zeros((1, 3))}
     file = read(tmp_path, name, {"DeepMIMO_dataset": cell([station])}, split="position")
     assert holds_h(file)
-    assert file.positions[:, 0].tolist() == list(range(1, 21))
+    assert file.places[:, 0].tolist() == list(range(1, 21))
     assert "2 all-zero samples left out" in file.reading
 
 
@@ -172,7 +178,7 @@ def declare(path, shape):
     ("name", "shape", "cause"),
     [
         *((name, HUGE, "the limit is 268,435,456") for name in ("H.npy", "a.npz", "a.h5", "a.mat")),
-        ("a.h5", (2 * 10**6, 10, 10), "more data than memory can hold"),
+        ("a.h5", (2 * 10**6, 10, 10), "can be had within ulimit -v"),
     ],
 )
 def test_a_small_file_that_declares_a_huge_array_is_refused_within_2_gb(
@@ -190,14 +196,94 @@ def test_a_small_file_that_declares_a_huge_array_is_refused_within_2_gb(
     assert "Traceback" not in done.stderr
 
 
+def as_inspect_says(file):
+    """What `airfed inspect` prints, and the file as read by the first command in that."""
+    printed = airfed("inspect", file).out
+    command = next(shlex.split(line) for line in printed.splitlines() if "airfed run" in line)
+    scenario = load_scenario("quick", parse_settings(command[3::2]))
+    return printed, ChannelFile.read(scenario.data.layout)
+
+
 def test_the_command_that_inspect_prints_loads_the_file(tmp_path):
     savemat(file := tmp_path / "my data.mat", {"csi": cell(H), "snr": np.ones(20)})
-    printed = airfed("inspect", file).out
+    printed, found = as_inspect_says(file)
     assert "20 cells of 2 x 8 x 3" in printed
     assert "a guess" in printed
-    command = next(shlex.split(line) for line in printed.splitlines() if "airfed run" in line)
-    assert holds_h(
-        ChannelFile.read(load_scenario("quick", parse_settings(command[3::2])).data.layout)
-    )
+    assert holds_h(found)
     listed = json.loads(airfed("inspect", file, "--json").out)["arrays"]
     assert [array["name"] for array in listed] == ["csi", "snr"]
+
+
+def test_inspect_says_how_to_read_a_real_half_followed_by_an_imaginary_half(tmp_path):
+    flat = gaussian(np.random.default_rng(0), 12, 32 * 32)
+    savemat(file := tmp_path / "flat.mat", {"HT": np.hstack([flat.real, flat.imag])})
+    assert np.array_equal(whole(as_inspect_says(file)[1]), flat.reshape(12, 1, 32, 32))
+    unnamed = ChannelFile.read(Data(file=file, axes="sample part*rx:16*tx").layout)
+    assert np.array_equal(whole(unnamed), flat.reshape(12, 1, 16, 64))
+
+
+@pytest.mark.parametrize("names", [("H_r", "H_i"), ("I", "Q"), ("Hr", "Hi")])
+def test_inspect_says_how_to_join_parts_with_short_names(tmp_path, names):
+    np.savez(tmp_path / "a.npz", **dict(zip(names, (H.real, H.imag), strict=True)))
+    assert holds_h(as_inspect_says(tmp_path / "a.npz")[1])
+
+
+def test_inspect_knows_the_five_axes_of_deepmimo_4(tmp_path):
+    np.save(tmp_path / "a.npy", np.stack([H, 1j * H], -1))
+    assert holds_h(as_inspect_says(tmp_path / "a.npy")[1])
+
+
+def deepmimo(channels, **fields):
+    """With the channels between base stations, which DeepMIMO saves by default."""
+    users = cell([{"channel": one} | fields for one in channels])
+    station = {"user": users, "basestation": cell([{"channel": H[0, :, :, 0]}])}
+    return {"DeepMIMO_dataset": cell([station])}
+
+
+@pytest.mark.parametrize("name", MATLAB)
+def test_deepmimos_default_output_has_one_subcarrier_and_needs_no_settings(tmp_path, name):
+    file = read(tmp_path, name, deepmimo(H[..., 0]))
+    assert np.array_equal(whole(file)[:, 0], H[..., 0])
+
+
+@pytest.mark.parametrize("name", MATLAB)
+def test_deepmimos_paths_are_never_taken_for_subcarriers(tmp_path, name):
+    paths = [one[..., : 2 + at % 2] for at, one in enumerate(H)]
+    for keys in ({}, {"variable": "user/channel"}, {"axes": AXES}):
+        with pytest.raises(BadInput, match="holds paths"):
+            read(tmp_path, name, deepmimo(paths, ToA=np.ones((1, 3))), **keys)
+    printed, found = as_inspect_says(tmp_path / name)
+    assert "holds paths" in printed
+    assert whole(found)[:, 0] == pytest.approx(np.array([one.sum(-1) for one in paths]))
+
+
+def test_a_workspace_opens_though_it_holds_an_object(tmp_path):
+    def element(kind, content):
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def flags(matlab_class):
+        return element(6, struct.pack("<II", matlab_class, 0))
+
+    # An object (class 17) is three strings and a matrix of identifiers, with no shape.
+    matrix = flags(13) + element(5, struct.pack("<ii", 1, 1)) + element(1, b"")
+    names = b"".join(element(1, text) for text in (b"when", b"MCOS", b"datetime"))
+    opaque = element(14, flags(17) + names + element(14, matrix + element(6, bytes(4))))
+    savemat(file := tmp_path / "a.mat", {"H": H})
+    saved = file.read_bytes()
+    file.write_bytes(saved[:128] + opaque + saved[128:] + opaque)
+    assert holds_h(ChannelFile.read(Data(file=file, axes=AXES).layout))
+
+
+@pytest.mark.parametrize(
+    ("axes", "cause"),
+    [
+        ("sample rx:5*tx", "cannot multiply to 48"),
+        ("sample rx:2*tx:8", "cannot multiply to 48"),
+        ("sample rx*tx", "all lengths but one"),
+        ("sample rx:0*tx", "a length above 0"),
+    ],
+)
+def test_a_product_of_axes_must_fit(tmp_path, axes, cause):
+    np.save(file := tmp_path / "a.npy", H.reshape(20, 48))
+    with pytest.raises(BadInput, match=cause):
+        ChannelFile.read(load_scenario("quick", {"data.file": file, "data.axes": axes}).data.layout)

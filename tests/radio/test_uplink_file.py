@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -6,6 +7,8 @@ from scipy.io import savemat
 
 from airfed.common.errors import BadInput
 from airfed.common.radio.file import read_uplink
+from airfed.common.scenario import load_scenario
+from airfed.common.scenario.load import parse_settings
 from airfed.common.scenario.sections.radio_file import RadioFile
 from helpers import airfed, gaussian
 
@@ -53,6 +56,18 @@ def test_other_names_and_axis_orders_are_declared(tmp_path):
     assert np.array_equal(steps[3].ris_bs, arrays["ris_bs"][3:])
     with pytest.raises(BadInput, match=r"radio\.direct"):
         read_uplink(tmp_path / "up.mat")
+
+
+def test_a_planar_ris_is_named_as_such_and_read_as_inspect_says(tmp_path):
+    arrays, file = links(), tmp_path / "up.npz"
+    panel = {name: arrays[name].reshape(*arrays[name].shape[:2], 2, 3) for name in list(arrays)[1:]}
+    np.savez(file, **arrays | panel)
+    with pytest.raises(BadInput, match="rows and columns"):
+        read_uplink(file)
+    printed = airfed("inspect", file).out
+    command = next(shlex.split(line) for line in printed.splitlines() if "airfed run" in line)
+    (step,) = read_uplink(file, load_scenario("quick", parse_settings(command[3::2])).radio)
+    assert all(np.array_equal(getattr(step, name), arrays[name]) for name in arrays)
 
 
 def test_matlabs_dropped_trailing_axes_come_back(tmp_path):

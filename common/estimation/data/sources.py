@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from airfed.common.arrays import Index
 from airfed.common.errors import BadInput
+from airfed.common.estimation.data.file_channels import FileChannels
 from airfed.common.estimation.data.generator import (
     GeometricChannels,
     SimulatedChannels,
@@ -125,8 +126,8 @@ class Source:
 
     def _from_file(self, user: int) -> DataSplits:
         file, shares = self._file
-        array = station_array(self.scenario, file.channels.shape[-1])
+        array = station_array(self.scenario, file.shape[-1])
         training, validation, held_out = (
-            array.distort(file.channels[rows]) for rows in divide(shares[user])
+            FileChannels(file, rows, array) for rows in divide(shares[user])
         )
         return DataSplits(training, validation, held_out, file.reading)
