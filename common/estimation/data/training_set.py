@@ -1,15 +1,18 @@
 """One user's training channels, with their pilots and labels made on demand."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from airfed.common.arrays import Complex, Index
+from airfed.common.arrays import Arrays, Complex, Index
 from airfed.common.estimation.classical.adce import adce
 from airfed.common.estimation.classical.lmmse import unit_energy
+from airfed.common.estimation.data.file_channels import FileChannels
 from airfed.common.estimation.data.generator import SimulatedChannels
 from airfed.common.estimation.model import Batch
 from airfed.common.estimation.pilots import PLAIN, PilotScheme
@@ -18,9 +21,11 @@ from airfed.common.scenario.sections.uplink import FLOAT_BITS
 from airfed.common.seeding import stream
 from airfed.common.units import from_db
 
-Channels: TypeAlias = SimulatedChannels | Complex
-"""Indexed by (realization, subcarrier), either gives an (rx, tx) matrix."""
+Channels: TypeAlias = SimulatedChannels | FileChannels | Complex
+"""Indexed by (realization, subcarrier), each gives an (rx, tx) matrix."""
 COVARIANCE_SAMPLES = 2000
+COVARIANCE_ENTRIES = 2**21
+"""So many are summed at once. The sums need several copies of them, at 32 MiB each."""
 
 
 def pick(channels: Channels, rows: Index, span: int, rng: Generator) -> tuple[Index, Index]:
@@ -48,15 +53,17 @@ class TrainingSet:
         batch = Batch(*self.sounding.observe(channels, snr, rng), self._labels(channels, at))
         if not pooled:
             return batch
-        terms = self._terms[rows % COVARIANCE_SAMPLES]
+        terms = self._terms_of(rows % COVARIANCE_SAMPLES)
         return replace(batch, pooled=terms * (rows < COVARIANCE_SAMPLES)[:, None, None])
 
-    @property
-    def covariance_samples(self) -> Complex:
-        """(sample, rx, tx): the label of one subcarrier of each realization."""
-        rows = np.arange(min(self.channels.shape[0], COVARIANCE_SAMPLES))
-        at = pick(self.channels, rows, 1, stream(self.seed, "covariance pilots", self.user))
-        return self._labels(self.channels[at], at)[:, 0]
+    def summed(self, sums_of: Callable[[Complex], Arrays]) -> Arrays:
+        """The total of `sums_of` (sample, rx, tx) labels: one subcarrier of each realization."""
+        rows, total = np.arange(len(self._covariance_subcarriers)), dict[str, Any]()
+        step = max(1, COVARIANCE_ENTRIES // math.prod(self.channels.shape[2:]))
+        for chunk in np.split(rows, range(step, len(rows), step)):
+            sums = sums_of(self._covariance_labels(chunk))
+            total = {name: total[name] + sums[name] for name in sums} if total else sums
+        return total
 
     def uploaded(self, bits: int) -> Self:
         """What a server gets: one label of each realization, rounded. It makes pilots from them."""
@@ -78,8 +85,23 @@ class TrainingSet:
         return realizations * subcarriers * 2 * rx * tx * FLOAT_BITS
 
     @cached_property
+    def _covariance_subcarriers(self) -> Index:
+        rows = np.arange(min(self.channels.shape[0], COVARIANCE_SAMPLES))
+        return pick(self.channels, rows, 1, stream(self.seed, "covariance pilots", self.user))[1]
+
+    def _covariance_labels(self, rows: Index) -> Complex:
+        at = rows[:, None], self._covariance_subcarriers[rows]
+        return self._labels(self.channels[at], at)[:, 0]
+
+    def _terms_of(self, rows: Index) -> Complex:
+        """A file's exact labels are read anew: to keep them would be to copy the file."""
+        if isinstance(self.channels, FileChannels) and self.data.labels == "exact":
+            return unit_energy(self._covariance_labels(rows))
+        return self._terms[rows]
+
+    @cached_property
     def _terms(self) -> Complex:
-        return unit_energy(self.covariance_samples)
+        return unit_energy(self._covariance_labels(np.arange(len(self._covariance_subcarriers))))
 
     def _labels(self, channels: Complex, at: tuple[Index, Index]) -> Complex:
         """A matrix was measured once, so its label has the same error whenever it is drawn."""
@@ -87,7 +109,9 @@ class TrainingSet:
             return channels
         numbers = at[0] * self.channels.shape[1] + at[1]
         matrices = channels.reshape(-1, 1, 1, *channels.shape[2:])
-        return np.reshape(list(map(self._label, matrices, numbers.ravel())), channels.shape)
+        return np.reshape(
+            list(map(self._label, matrices, numbers.ravel().tolist())), channels.shape
+        )
 
     def _label(self, channel: Complex, number: int) -> Complex:
         rng, snr = stream(self.seed, "labels", self.user, number), from_db(self.data.label_snr_db)

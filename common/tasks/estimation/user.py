@@ -15,6 +15,7 @@ from airfed.common.estimation.classical.adce import adce
 from airfed.common.estimation.classical.lmmse import GROUPS, covariance_sums, lmmse_variants
 from airfed.common.estimation.classical.nomp import nomp
 from airfed.common.estimation.data.bound import cramer_rao
+from airfed.common.estimation.data.file_channels import FileChannels
 from airfed.common.estimation.data.generator import SimulatedChannels
 from airfed.common.estimation.data.sources import VALIDATION_CHANNELS, DataSplits
 from airfed.common.estimation.data.training_set import TrainingSet, pick
@@ -46,12 +47,13 @@ class UserChannels(DataSplits):
         training = self.training
         stored = isinstance(training, np.ndarray)
         digest = hashlib.sha256(np.asarray(training).tobytes()).hexdigest() if stored else ""
+        digest = training.digest if isinstance(training, FileChannels) else digest
         return Description(list(training.shape[2:]), training.shape[0], digest, self.origin)
 
     def prior(self) -> Arrays:
         """The user's part of the covariance that the gate needs, if its data are learned from."""
         mine = [one for one in self.taught_by if self.gated and one.user == self.own.user]
-        return prior_sums(mine[0].covariance_samples, self.scenario.user_count) if mine else {}
+        return mine[0].summed(partial(prior_sums, users=self.scenario.user_count)) if mine else {}
 
     def loss(self, model: ChannelModel, rng: Generator) -> Tensor:
         source = self.taught_by[rng.integers(len(self.taught_by))]
@@ -72,7 +74,9 @@ class UserChannels(DataSplits):
         if not self.scenario.evaluation.baselines:
             return {}
         users = self.scenario.user_count
-        return covariance_sums(self.own.covariance_samples, users, self.own.user * GROUPS // users)
+        return self.own.summed(
+            partial(covariance_sums, users=users, group=self.own.user * GROUPS // users)
+        )
 
     def test(self, model: ChannelModel, untrained: ChannelModel, pooled: Arrays) -> Sums:
         """Scores at the SNRs of the curve are named as in "ls@2", by their place in it."""
