@@ -16,6 +16,7 @@ import tomli_w
 from flwr.app import UserConfig
 
 from airfed.common.errors import RunFailed
+from airfed.common.files.scratch import shared_scratch
 from airfed.common.user_cache import user_cache
 from airfed.common.version import VERSION
 from airfed.lab.engines.supervisor import supervised
@@ -41,7 +42,7 @@ def safe_environment(home: Path) -> dict[str, str]:
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     private = dict.fromkeys(("HOME", "FLWR_HOME", "RAY_TMPDIR"), str(home))
     kept = {"PATH": path, "PYTHONUSERBASE": site.getuserbase(), "XDG_CACHE_HOME": str(user_cache())}
-    return {**os.environ, **QUIET, **private, **kept}
+    return {**os.environ, **QUIET, **private, **kept, **shared_scratch()}
 
 
 def write_app(folder: Path, run_config: UserConfig, server_app: str = SERVER_APP) -> Path:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection, Pipe
 
+from airfed.common.files.scratch import shared_scratch
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
@@ -17,7 +19,9 @@ def worker_process(module: str) -> Iterator[Connection]:
     """The connection to a new process that runs `module`, and ends with the block."""
     ours, theirs = Pipe()
     # It finds the plug-ins that this process does, also those of a notebook's own sys.path.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    environment = (
+        os.environ | shared_scratch() | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    )
     with theirs:
         # -P keeps a user's own numpy.py or torch.py from shadowing the libraries.
         process = subprocess.Popen(
