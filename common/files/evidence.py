@@ -64,7 +64,8 @@ def _is_smooth(side: Complex) -> bool:
 
 def _is_array(side: Complex) -> bool:
     """Whether the slices along axis 1 belong together more than those of different samples."""
-    slices = normalized(side.reshape(-1, side.shape[2])).reshape(side.shape)
+    # What all samples share, such as a fixed line of sight, would survive the mixing.
+    slices = normalized((side - side.mean(0)).reshape(-1, side.shape[2])).reshape(side.shape)
     rng, (samples, antennas, _) = stream(0, "axes"), side.shape
     drawn = np.argsort(rng.random((samples, antennas)), axis=0)
     own, mixed = _structure(slices), _structure(slices[drawn, np.arange(antennas)])
