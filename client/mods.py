@@ -66,7 +66,7 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
     if not np.isfinite(update).all():
         return Message(Error(messages.NOT_FINITE, "its gradient is not finite"), reply_to=message)
 
-    stages, link = build_stages(scenario), Link.from_settings(scenario.uplink, scenario.options)
+    stages, link = build_stages(scenario), Link.from_scenario(scenario)
     rng = stream(scenario.seed, "uplink", user_of(context), grant.round)
     with running(context, grant.round, stages | link.parts):
         for stage in stages.values():

@@ -26,7 +26,7 @@ class Cell:
     ) -> None:
         plugins.forget()
         self.scenario = loaded = load_scenario(scenario, settings)
-        self._link = Link.from_settings(loaded.uplink, loaded.options)
+        self._link = Link.from_scenario(loaded)
         if not self._link.channel.needs_radio:
             raise BadInput(f"uplink.channel = {loaded.uplink.channel} has no cell. Use radio.")
         self._scheduler = RadioScheduler(Policy(loaded), loaded, self._link.channel)
@@ -66,7 +66,7 @@ class Cell:
                 or not np.isfinite(values).all()
             ):
                 raise BadInput(f"User {user} must send a vector of finite real numbers.")
-            sender = Link.from_settings(self.scenario.uplink, self.scenario.options)
+            sender = Link.from_scenario(self.scenario)
             for name, part in sender.parts.items():
                 part.enter(seed, name, user, self._calls)
             signals[user] = sender.send(

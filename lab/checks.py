@@ -40,7 +40,14 @@ def check_keys(
     given = {key: value for key, value in overrides.items() if value is not None}
     refuse_unused(() if resume else given, unused)
     path = Path(source).expanduser()
-    return list(unused_notes((read_keys(path) if path.is_file() else {}) | given, unused))
+    notes = list(unused_notes((read_keys(path) if path.is_file() else {}) | given, unused))
+    if (
+        scenario.strategy == "average"
+        and scenario.uplink.error_feedback
+        and scenario.training.momentum
+    ):
+        notes.append("With training.momentum above 0, error feedback can do harm. Leave it unset.")
+    return notes
 
 
 def check_parts(scenario: Scenario) -> Task:

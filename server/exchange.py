@@ -50,7 +50,7 @@ class Exchange:
         task: Task | None = None,
     ) -> None:
         self.scenario, self.rule = scenario, rule
-        self.link = Link.from_settings(scenario.uplink, scenario.options)
+        self.link = Link.from_scenario(scenario)
         self.costs = CommunicationCosts(scenario, channel := self.link.channel)
         self.federation = Federation(scenario, self.costs, task)
         suited = "paper" if identically_distributed else "coverage"

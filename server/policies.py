@@ -20,9 +20,12 @@ from airfed.common.scenario import Scenario
 MEMORY_ROUNDS = 10
 """Influence is averaged over so many rounds: about half the default fading's coherence time."""
 FAIRNESS = 4
-"""A user with half another's influence gets 2 to this power times its priority."""
+"""Half the influence gives 2 to this power times the priority. More evens out at a cost in SNR."""
 MAX_PRIORITY = 10
 """The cap keeps a very weak user from draining the others' power."""
+OVERDUE_SNR = 0.03
+"""Overdue users share a round while each could have this SNR. With 100 users on Fashion-MNIST, 0.1
+served half as many and trained no better; below it, a sign says next to nothing."""
 
 
 @dataclass(frozen=True)
@@ -83,11 +86,9 @@ class Coverage(Policy):
         every: Annotated[
             int, Field(ge=1, description="One round in so many goes to overdue users.")
         ] = 2,
-        snr: float = 0.1,
     ) -> None:
         super().__init__(scenario)
         self._patience, self._every, users = patience, every, scenario.user_count
-        self._snr = snr
         self.context.state.update(
             influence=np.full(users, 1 / math.sqrt(users)),
             heard=np.zeros(users, int),
@@ -115,7 +116,7 @@ class Coverage(Policy):
         waited = view.round - self.context.state["last_served"]
         users = np.flatnonzero(eligible & (waited > self._patience))
         users = users[np.argsort(-waited[users], kind="stable")][: view.channels.bands]
-        shares = np.cumsum(self._snr / view.best_snr[users])
+        shares = np.cumsum(OVERDUE_SNR / view.best_snr[users])
         return users[: max(1, np.count_nonzero(shares <= 1))]
 
     def record(self, influence: Real, view: View) -> None:

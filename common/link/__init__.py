@@ -22,7 +22,7 @@ from airfed.common.link.error_feedback import ErrorFeedback
 from airfed.common.link.signal import LinkState, Signal
 from airfed.common.parts import Part
 from airfed.common.registry import Registry
-from airfed.common.scenario.schema import Options
+from airfed.common.scenario.schema import Options, Scenario
 from airfed.common.scenario.sections.uplink import Uplink
 
 __all__ = ["Link", "LinkState", "Signal"]
@@ -69,6 +69,15 @@ class Link:
         encoder = build_encoder(uplink, options := options or {})
         channel = CHANNELS.configured(uplink.channel, options)(uplink)
         return cls(encoder, channel, ErrorFeedback() if uplink.error_feedback else None)
+
+    @classmethod
+    def from_scenario(cls, scenario: Scenario) -> Self:
+        uplink = scenario.uplink
+        # What error feedback books as sent must arrive, so averaged signs bring their scale.
+        averages_signs = (scenario.strategy, uplink.bits, uplink.encoder) == ("average", 1, "auto")
+        if uplink.error_feedback and averages_signs:
+            uplink = uplink.model_copy(update={"encoder": "scaled-sign"})
+        return cls.from_settings(uplink, scenario.options)
 
     @property
     def parts(self) -> dict[str, Part]:

@@ -85,9 +85,6 @@ class SignEncoder(DenseEncoder):
             len(values), self.width, np.packbits(values > noise * np.float32(reach / 2**15))
         )
 
-    def encode_nearest(self, values: Real, rng: Generator) -> Signal:
-        return ScaledSignEncoder(self.uplink).encode(values, rng)
-
 
 class ScaledSignEncoder(DenseEncoder):
     """The sign of each entry, times their mean magnitude, which leaves the least error."""

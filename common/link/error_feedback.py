@@ -25,7 +25,10 @@ class ErrorFeedback(Part):
         signal = replace(encoder.encode_nearest(wanted, rng), length=len(values))
         sent = encoder.decode(signal).astype(float)
         factor = float(sent @ wanted / (sent @ sent)) if sent.any() else 1.0
-        if not math.isclose(factor, 1, rel_tol=1e-4):
+        if signal.width == 1 and signal.scale is None:
+            # A vote takes only directions, so no scale is sent. The device still books one.
+            sent *= factor
+        elif not math.isclose(factor, 1, rel_tol=1e-4):
             scale = factor * (1 if signal.scale is None else signal.scale)
             signal = replace(signal, scale=scale, offset=signal.offset and factor * signal.offset)
             sent = encoder.decode(signal)

@@ -8,6 +8,7 @@ import numpy as np
 from airfed.common.arrays import Arrays, Complex, Index, Real, complex_normal
 from airfed.common.errors import BadInput
 from airfed.common.link import LinkState
+from airfed.common.memory import require_memory
 from airfed.common.radio.antennas import LinearArray
 from airfed.common.radio.channels import UplinkChannels
 from airfed.common.radio.csi import estimate_csi
@@ -18,6 +19,8 @@ from airfed.common.seeding import stream
 from airfed.common.units import from_db
 
 MAX_COEFFICIENTS = 3 * 10**8
+BYTES_A_COEFFICIENT = 100
+"""The measured peak while channels fade and are allocated: six copies in double precision."""
 
 
 class Medium:
@@ -125,9 +128,11 @@ def _from_file(link: Complex, radio: Radio) -> RicianLink:
 def _check_size(shapes: Sequence[tuple[int, ...]], radio: Radio) -> None:
     """Imperfect knowledge is held as the whole cascade, beside the links."""
     cascade = (radio.csi != "perfect") * math.prod(shapes[0]) * shapes[1][-1]
-    if (size := sum(map(math.prod, shapes)) + cascade) > MAX_COEFFICIENTS:
-        raise BadInput(
-            f"users, radio.bands, radio.antennas and radio.elements make {size:.1e} channel "
-            f"coefficients{' with this radio.csi' * bool(cascade)}; the limit is "
-            f"{MAX_COEFFICIENTS:.0e}."
-        )
+    size = sum(map(math.prod, shapes)) + cascade
+    what = (
+        f"users, radio.bands, radio.antennas and radio.elements make {size:.1e} channel "
+        f"coefficients{' with this radio.csi' * bool(cascade)}"
+    )
+    if size > MAX_COEFFICIENTS:
+        raise BadInput(f"{what}; the limit is {MAX_COEFFICIENTS:.0e}.")
+    require_memory(size * BYTES_A_COEFFICIENT, f"{what}. Simulating those", "Lower one of them.")

@@ -204,6 +204,8 @@ def _settle(scenario: Scenario) -> Scenario:
         "uplink.bits": bits,
         "training.final_step": min(final_step, scenario.training.step),
     }
+    # Error feedback delays part of each update, and momentum on a delayed signal overshoots.
+    settled["training.momentum"] = 0.0 if scenario.uplink.error_feedback else 0.9
     for file_key, defaults in SETTLED_BY_FILE.items():
         settled |= {} if keys[file_key] else defaults
     if scenario.radio.file:

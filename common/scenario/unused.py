@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from airfed.common.errors import BadInput
 from airfed.common.files.axis_names import LINK_AXES
 from airfed.common.plugins import is_plugin
-from airfed.common.scenario.load import DEFAULTS
+from airfed.common.scenario.load import DEFAULTS, load_scenario
 from airfed.common.scenario.schema import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
 
@@ -41,11 +41,16 @@ def refuse_unused(stated: Collection[str], unused: Sequence[dict[str, str]]) -> 
 def unused_notes(keys: dict[str, object], unused: Sequence[dict[str, str]]) -> Iterator[str]:
     """On a file's keys. A complete file states them all, so those at their defaults pass."""
     by_need: dict[str, list[str]] = {}
+    defaults = load_scenario().flat()
     for key, value in keys.items():
-        if unused and all(key in one for one in unused) and value != DEFAULTS.get(key):
+        if (
+            unused
+            and all(key in one for one in unused)
+            and value not in (defaults.get(key), DEFAULTS.get(key))
+        ):
             by_need.setdefault(unused[0][key], []).append(key)
     for need, names in by_need.items():
-        yield f"Note: {', '.join(names)} would need {need}, and so go unused."
+        yield f"Not used: {', '.join(names)}. That needs {need}."
 
 
 def _of_task(scenario: Scenario) -> Iterator[Condition]:
@@ -104,8 +109,9 @@ def _of_link(scenario: Scenario, has_radio: bool) -> Iterator[Condition]:
         digital,
         "an encoder that loses something, as with uplink.bits below 32",
     )
-    dithers = uplink.bits == 1 and uplink.encoder != "scaled-sign" and not uplink.error_feedback
-    yield "uplink.dither", own_encoder or dithers, "uplink.bits = 1, without error feedback"
+    fed_back = uplink.error_feedback and (scenario.strategy, uplink.encoder) == ("average", "auto")
+    dithers = uplink.bits == 1 and uplink.encoder != "scaled-sign" and not fed_back
+    yield "uplink.dither", own_encoder or dithers, "uplink.bits = 1, and signs that have no scale"
     votes = scenario.strategy != "average"
     yield "uplink.vote", votes or (uplink.vote == "soft" and uplink.bits == 1), "strategy = vote"
     weighs = votes and uplink.vote != "majority" and channel != "aircomp"

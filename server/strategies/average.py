@@ -34,6 +34,7 @@ class GradientAveraging(WirelessStrategy):
 
     def _direction(self, gradient: Real) -> Real:
         training, moments, steps = self.scenario.training, self.context.state, self.facts.steps + 1
+        assert training.momentum is not None
         if steps == 1:
             moments.clear()
         moments["first"] = training.momentum * moments.get("first", 0.0) + gradient

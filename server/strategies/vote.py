@@ -1,8 +1,10 @@
 """signSGD with a majority vote: one bit a weight, up and down."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from airfed.common.arrays import Real
 from airfed.common.errors import BadInput
@@ -11,6 +13,9 @@ from airfed.common.protocol.messages import Broadcast
 from airfed.common.scenario import Scenario
 from airfed.server.strategies.base import WirelessStrategy
 
+ENOUGH_VOTERS = 20
+"""Up to so many users, a tally is of one round alone. With 11, carrying it over gained nothing."""
+
 
 class MajorityVote(WirelessStrategy):
     """Each weight moves against the majority of the users' signs.
@@ -18,7 +23,21 @@ class MajorityVote(WirelessStrategy):
     Equations (4) and (5) of the one-bit paper. An erased sign abstains; a tie tosses a coin.
     """
 
-    def __init__(self, scenario: Scenario, identically_distributed: bool = True) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        identically_distributed: bool = True,
+        *,
+        memory: Annotated[
+            float,
+            Field(
+                ge=0,
+                lt=1,
+                description="The most of a tally that carries over, where few of many users vote.",
+            ),
+        ] = 0.8,
+    ) -> None:
+        self._memory = memory
         if scenario.uplink.bits != 1:
             raise BadInput(
                 f"uplink.bits is {scenario.uplink.bits}, but strategy = vote sends signs. "
@@ -37,7 +56,8 @@ class MajorityVote(WirelessStrategy):
         )
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Broadcast:
-        vote = pack_signs(self.tally(gradients), self.context.stream("ties"))
+        tally = self._with_earlier_rounds(self.tally(gradients), len(gradients))
+        vote = pack_signs(tally, self.context.stream("ties"))
         return Broadcast(self.facts.steps + 1, vote.tobytes(), self.step_size(round_))
 
     def tally(self, signs: Mapping[int, Real]) -> Real:
@@ -48,6 +68,18 @@ class MajorityVote(WirelessStrategy):
             else:
                 total += self._evidence(ballot) if self._kind == "soft" else ballot
         return total
+
+    def _with_earlier_rounds(self, tally: Real, voters: int) -> Real:
+        """A few voters are a poor sample of many users, so recent rounds count too.
+
+        This is Nesterov's momentum on the tally. The paper's plain majority has none.
+        """
+        decay = min(self._memory, 1 - max(2 * voters, ENOUGH_VOTERS) / self.scenario.user_count)
+        earlier = self.context.state.pop("tally", 0)
+        if decay <= 0 or self._kind == "majority":
+            return tally
+        self.context.state["tally"] = recent = decay * earlier + tally
+        return tally + recent
 
     @property
     def _kind(self) -> str:

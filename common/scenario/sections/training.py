@@ -24,7 +24,9 @@ class Training(Section):
     weighting: Choice[Literal["samples", "equal"]] = key(
         "samples", "For averaging: a user counts by its number of samples, or all count equal."
     )
-    momentum: Number = key(0.9, "For averaging: momentum, or Adam's first decay rate.", ge=0, lt=1)
+    momentum: Number | None = key(
+        None, "For averaging, also Adam's first decay rate: 0.9; 0 with error feedback.", ge=0, lt=1
+    )
     clip_norm: Number = key(1.0, "A longer gradient is shortened to this; 0 for never.", ge=0)
     local_steps: Whole = key(1, "Batches whose mean gradient a user sends.", ge=1, le=10**4)
     local_step: Number = key(0.01, "A user's own step size between those batches.", ge=0)
