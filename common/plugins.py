@@ -90,16 +90,27 @@ def naming_the_plugin() -> Iterator[None]:
     except (BadInput, RunFailed, MemoryError, FloatingPointError):
         raise
     except Exception as error:
-        for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-            if keys := _loaded.get(module := frame.f_globals.get("__name__", "")):
-                code, owner = frame.f_code, frame.f_code.co_qualname.partition(".")[0]
-                names = [owner] if owner in keys else keys
-                parts = " or ".join(f"{keys[name]} = {module}:{name}" for name in names)
-                place = f"{code.co_qualname}, {Path(code.co_filename).name} line {line}"
-                raise PartFailed(
-                    f"{parts} raised {type(error).__name__}: {error} ({place})"
-                ) from error
+        if blamed := _blamed(error):
+            raise PartFailed(blamed) from error
         raise
+
+
+def _blamed(error: Exception) -> str | None:
+    cause = f"{type(error).__name__}: {error}"
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if keys := _loaded.get(module := frame.f_globals.get("__name__", "")):
+            code, owner = frame.f_code, frame.f_code.co_qualname.partition(".")[0]
+            names = [owner] if owner in keys else keys
+            parts = " or ".join(f"{keys[name]} = {module}:{name}" for name in names)
+            place = f"{code.co_qualname}, {Path(code.co_filename).name} line {line}"
+            return f"{parts} raised {cause} ({place})"
+    # A call with the wrong arguments, or of a method that is missing, never enters the module.
+    for module, keys in _loaded.items():
+        for name, key in keys.items():
+            lacking = isinstance(error, AttributeError) and type(error.obj).__module__ == module
+            if lacking or str(error).startswith((f"{name}.", f"{name}(")):
+                return f"{key} = {module}:{name} does not fit its interface: {cause}"
+    return None
 
 
 def fingerprint(plugin: str) -> str:

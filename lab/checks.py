@@ -98,6 +98,8 @@ def _rehearse(scenario: Scenario, task: Task, data: LocalData) -> None:
     )
     if not isinstance(report, dict) or task.score_name not in report:
         raise BadInput(f"{where}: report must return a dict that holds {task.score_name!r}.")
+    if taken := report.keys() & {"status", "format"}:
+        raise BadInput(f"{where}: report returns {min(taken)!r}, which is a key of airfed's own.")
     try:
         json.dumps(report, default=as_json)
     except (TypeError, ValueError) as error:

@@ -85,7 +85,7 @@ class Coverage(Policy):
         ] = 20,
         every: Annotated[
             int, Field(ge=1, description="One round in so many goes to overdue users.")
-        ] = 2,
+        ] = 3,
     ) -> None:
         super().__init__(scenario)
         self._patience, self._every, users = patience, every, scenario.user_count

@@ -1,10 +1,14 @@
 import os
+import sys
+from itertools import count
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from airfed import lab
+from airfed.common import plugins
 from helpers import train
 
 settings.register_profile("airfed", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -42,6 +46,35 @@ def quick_run(tmp_path_factory):
     """The folder and the summary of the quick preset, run in one process."""
     folder = tmp_path_factory.mktemp("quick")
     return folder, train(folder)
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """Runs a task of `toy_parts` by plain gradient descent, as a user would. `...` drops a key."""
+    folders = (tmp_path / f"toy-{number}" for number in count())
+    descent = {"task": "toy_parts:Quadratic", "users": 2, "rounds": 5, "strategy": "average"}
+    descent |= {"training.clip_norm": 0, "training.step": 0.1, "training.final_step": 0.1}
+    descent |= {"uplink.channel": "ideal", "training.optimizer": "sgd", "training.momentum": 0}
+
+    def run(keys=(), **options):
+        stated = {key: value for key, value in (descent | dict(keys)).items() if value is not ...}
+        return lab.run(
+            "default", stated, **{"out": next(folders), "workers": 1, "quiet": True} | options
+        )
+
+    return run
+
+
+@pytest.fixture
+def in_main(monkeypatch):
+    """Makes a plug-in of a class or a function, as a notebook's cell does."""
+
+    def name(part):
+        monkeypatch.setattr(sys.modules["__main__"], part.__name__, part, raising=False)
+        return f"__main__:{part.__name__}"
+
+    yield name
+    plugins.forget()
 
 
 @pytest.fixture(scope="session")

@@ -127,8 +127,8 @@ def warnings(runs: Runs) -> Iterator[str]:
 
 
 def warnings_of(summary: Mapping[str, Any]) -> Iterator[str]:
-    if error := summary.get("error"):
-        yield error
+    if summary["status"] != "completed" and "error" in summary:
+        yield summary["error"]
     if unreachable := summary.get("unreachable_users", []):
         yield f"{name_users(unreachable)} were out of the radio's reach at this power and noise."
     unheard = sorted(set(summary.get("unheard_users", [])) - set(unreachable))

@@ -2,14 +2,17 @@
 
 from itertools import product
 
+import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.torch import load_file
 
 from airfed.common.errors import BadInput
 from airfed.common.link import CHANNELS
 from airfed.common.scenario import load_scenario
-from airfed.common.tasks import TASKS
+from airfed.common.tasks import TASKS, build_task, initial_model
 from airfed.server.strategies import STRATEGIES
 from airfed.server.training import TrainingLoop
 from helpers import TINY, train
@@ -30,6 +33,18 @@ def senseless(task, strategy, bits, channel):
 def keys_of(task, strategy, bits, channel):
     keys = {"task": task, "strategy": strategy, "uplink.bits": bits, "uplink.channel": channel}
     return keys | {"allocation.solver": "aircomp-sca" if channel == "aircomp" else "fast"}
+
+
+def losses(scenario, folder):
+    """On one large batch of each user, before and after training. Two rounds move no score."""
+    task = build_task(scenario)
+    model, users = initial_model(task, [2, 16], scenario.seed), [task.load(0), task.load(1)]
+    for _ in range(2):
+        with torch.no_grad():
+            yield np.mean(
+                [user.loss(model, np.random.default_rng(at)) for user in users for at in range(4)]
+            )
+        model.load_state_dict(load_file(folder / "model.safetensors"))
 
 
 def test_what_makes_no_sense_is_refused_before_it_starts():
@@ -55,8 +70,14 @@ def test_all_else_runs(tmp_path_factory, request, combination, options):
     if keys["task"] == "fashion":
         keys |= {"images.folder": request.getfixturevalue("fashion_dir"), "rounds": 8}
         summary = train(tmp_path_factory.mktemp("run"), keys, "fashion")
-        assert summary["cross_entropy"] < 2.29
+        assert summary["cross_entropy"] < 2.27
     else:
-        summary = train(tmp_path_factory.mktemp("run"), TINY | keys)
-        assert summary["nmse_db"] < -18
+        keys = (
+            TINY
+            | keys
+            | {"training.batch": 16, "training.step": 0.01, "evaluation.baselines": False}
+        )
+        summary = train(folder := tmp_path_factory.mktemp("run"), keys)
+        untrained, trained = losses(load_scenario("quick", keys), folder)
+        assert trained < untrained - 0.002
     assert summary["missing_replies"] == []

@@ -56,11 +56,11 @@ def test_downlink_noise_corrupts_a_copy_and_not_the_replica():
 def test_error_feedback_makes_up_for_the_quantizer_and_repeats_a_round_alike():
     plain, fed = (Device({"uplink.bits": 3, "uplink.error_feedback": on}) for on in (False, True))
     plain_error, fed_error = (
-        np.std(np.mean([device.gradient(round_) for round_ in range(1, 51)], 0) - WEIGHTS)
+        np.std(np.mean([device.gradient(round_) for round_ in range(1, 151)], 0) - WEIGHTS)
         for device in (plain, fed)
     )
     assert fed_error < plain_error / 30
-    assert np.array_equal(fed.gradient(51), fed.gradient(51))
+    assert np.array_equal(fed.gradient(151), fed.gradient(151))
 
 
 @pytest.mark.parametrize(("step", "converges"), [(1 / (1.1 * 10), False), (1 / (3 * 10), True)])

@@ -57,6 +57,16 @@ def test_a_damaged_newest_checkpoint_falls_back_to_the_one_before(tmp_path, over
     assert lasting(train(tmp_path, TINY | overrides, resume=True)) == lasting(whole)
 
 
+def test_a_run_says_that_it_starts_again_and_keeps_the_damaged_checkpoints(tmp_path, caplog):
+    whole, folder = train(tmp_path, TINY), RunFolder(tmp_path)
+    folder.summary_file.unlink()
+    for file in folder.checkpoint_files:
+        file.write_bytes(b"damaged")
+    assert lasting(train(tmp_path, TINY, resume=True)) == lasting(whole)
+    assert "goes on from round 1" in caplog.text
+    assert (tmp_path / "checkpoint.damaged").read_bytes() == b"damaged"
+
+
 def test_flowers_simulation(tmp_path, quick_run, network_sandbox):
     command = [
         network_sandbox,

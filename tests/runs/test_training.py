@@ -1,13 +1,15 @@
 import csv
 import hashlib
 import json
+import shlex
+import subprocess
 
 import numpy as np
 import pytest
 
 from airfed.common.errors import BadInput, RunFailed
 from airfed.server.storage.run_folder import RunFolder
-from helpers import TINY, airfed, settings, train
+from helpers import AIRFED, TINY, airfed, settings, train
 
 
 def test_training_beats_the_untrained_model_and_least_squares(quick_run):
@@ -130,6 +132,17 @@ def test_a_blocked_user_is_named(tmp_path):
     assert (summary["unreachable_users"], summary["participation"][2]) == ([2], 0)
 
 
+def test_a_cell_that_memory_cannot_hold_is_refused_before_it_is_drawn(tmp_path):
+    keys = {"users": 10_000, "radio.bands": 4096, "radio.elements": 0}
+    command = shlex.join(
+        [AIRFED, "run", *settings(keys), "--workers", "1", "--out", str(tmp_path / "run")]
+    )
+    done = subprocess.run(
+        ["bash", "-c", f"ulimit -v 7000000; {command}"], capture_output=True, text=True
+    )
+    assert (done.returncode, "needs about 20 GB" in done.stderr) == (2, True), done.stderr
+
+
 @pytest.mark.slow
 def test_the_default_scenario_meets_its_figures(tmp_path):
     summary = train(tmp_path, preset="default", workers=2)
@@ -145,4 +158,5 @@ def test_real_channels_over_a_real_uplink(tmp_path, data_dir):
         "radio.power_dbm": 30,
         "radio.noise_dbm": -100,
     }
-    assert train(tmp_path, overrides, preset="default", workers=2)["nmse_db"] < -35
+    summary = train(tmp_path, overrides, preset="default", workers=2)
+    assert summary["nmse_db"] < min(-36.5, summary["baselines"]["untrained"] - 0.5)

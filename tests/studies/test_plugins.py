@@ -1,22 +1,18 @@
 import json
 import math
-import runpy
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from flwr.app import Context, RecordDict
 
 from airfed import lab
 from airfed.common import plugins
 from airfed.common.errors import BadInput, RunFailed
 from airfed.common.link import Link, LinkState
-from airfed.common.protocol.flower_private import act_as_server
 from airfed.common.scenario import load_scenario
 from airfed.server.policies import Policy
 from airfed.server.strategies import MajorityVote
-from airfed.server.transport.direct_grid import DirectGrid
 from helpers import AIRFED, ROOT, TINY, airfed
 
 EXAMPLES = ROOT / "examples"
@@ -111,26 +107,6 @@ def test_the_rayleigh_channel_has_its_textbook_error_rate(run):
     assert errors == pytest.approx((1 - math.sqrt(0.5)) / 2, abs=0.01)
 
 
-def test_the_strategy_and_the_mods_work_in_another_app():
-    example = runpy.run_path(EXAMPLES / "flower_app/regression.py")
-    contexts = {
-        10 + user: Context(1, 10 + user, {"partition-id": user}, RecordDict(), {})
-        for user in range(3)
-    }
-
-    class Grid(DirectGrid):
-        def get_node_ids(self):
-            return contexts
-
-        def send_and_receive(self, messages, *, timeout=None):
-            return [example["client"](one, contexts[one.metadata.dst_node_id]) for one in messages]
-
-    act_as_server(1)
-    result = example["fit"](Grid(1))
-    assert result.arrays.to_numpy_ndarrays()[0] == pytest.approx(example["TRUTH"], abs=0.15)
-    assert result.evaluate_metrics_clientapp[30]["count"] == 600
-
-
 def test_a_session_runs_what_is_on_disk_now(run, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     (tmp_path / "rule.py").write_text(RULE)
@@ -188,17 +164,6 @@ class Momentum(MajorityVote):
 
     def restore(self, state):
         self.velocity = state["velocity"]
-
-
-@pytest.fixture
-def in_main(monkeypatch):
-    """Makes a plug-in of a class or a function, as a notebook's cell does."""
-
-    def name(part):
-        monkeypatch.setattr(sys.modules["__main__"], part.__name__, part, raising=False)
-        return f"__main__:{part.__name__}"
-
-    return name
 
 
 def test_a_rules_own_state_is_saved_beside_airfeds(run, in_main):

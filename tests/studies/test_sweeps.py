@@ -13,7 +13,7 @@ from scipy import stats
 from airfed.common.errors import BadInput
 from airfed.lab.engines.flower import free_port, safe_environment
 from airfed.lab.sweeps.curves import mean_of
-from airfed.lab.sweeps.definition import load_definition, parse_axes
+from airfed.lab.sweeps.definition import Panel, load_definition, parse_axes
 from airfed.lab.sweeps.points import points_of
 from airfed.lab.sweeps.pools import choose_pool, in_process
 from airfed.lab.sweeps.study import run_sweep
@@ -191,3 +191,22 @@ def test_a_ray_cluster_gives_the_same_table(tmp_path, network_sandbox):
         script = ["sh", "-c", f'{head} && exec "$@"', "sh", *command]
         subprocess.run([network_sandbox, *script], env=environment, check=True, timeout=300)
     assert (tmp_path / "ray/results.csv").read_bytes() == (here.path / "results.csv").read_bytes()
+
+
+def test_a_column_of_two_tables_gives_the_curve_that_was_meant_or_a_message(tmp_path):
+    study = sweep(tmp_path, vary={"radio.power_dbm": [10, 20]}, seeds=2)
+
+    def runs(**panel):
+        curves = study.plots([Panel(**panel)])[0].curves
+        return [[mean.runs for mean in curve.means] for curve in curves]
+
+    learning = study.plots([Panel(x="energy_j", y="validation_nmse_db")])[0].curves[0].means
+    assert [mean.x for mean in learning] == pytest.approx(
+        [study.rows[0]["energy_j"] * share for share in (0.5, 1)]
+    )
+    assert runs(x="energy_j", y="validation_nmse_db") == [[2, 2]] * 2
+    assert runs(x="energy_j", y="nmse_db") == [[2]] * 2
+    assert runs(x="radio.power_dbm", y="validation_nmse_db") == [[2, 2]]
+    with pytest.raises(BadInput, match="results and curves"):
+        runs(x="energy_j", y="uplink_bits")
+    assert runs(x="energy_j", y="uplink_bits", table="curves") == [[2, 2]] * 2
