@@ -41,11 +41,7 @@ def check_keys(
     refuse_unused(() if resume else given, unused)
     path = Path(source).expanduser()
     notes = list(unused_notes((read_keys(path) if path.is_file() else {}) | given, unused))
-    if (
-        scenario.strategy == "average"
-        and scenario.uplink.error_feedback
-        and scenario.training.momentum
-    ):
+    if scenario.averages and scenario.uplink.error_feedback and scenario.training.momentum:
         notes.append("With training.momentum above 0, error feedback can do harm. Leave it unset.")
     return notes
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from airfed.client.stages.attack import Attacker
 from airfed.client.stages.base import Stage
 from airfed.client.stages.clipping import Clipping
 from airfed.common.registry import Registry
@@ -13,6 +14,7 @@ STAGES = Registry[Callable[[Scenario], Stage]]("uplink.stages", {"clip": Clippin
 
 
 def build_stages(scenario: Scenario) -> dict[str, Stage]:
-    """In order, by the names under which their state is kept. Clipping always comes first."""
-    stages = STAGES.all_configured(scenario.uplink.stages, scenario.options)
-    return {f"stage{place}": build(scenario) for place, build in enumerate([Clipping, *stages])}
+    """In order, by the names under which their state is kept: clipping first, an attack last."""
+    listed = STAGES.all_configured(scenario.uplink.stages, scenario.options)
+    stages = [Clipping, *listed, *[Attacker] * bool(scenario.attack.share)]
+    return {f"stage{place}": build(scenario) for place, build in enumerate(stages)}

@@ -74,7 +74,7 @@ class Link:
     def from_scenario(cls, scenario: Scenario) -> Self:
         uplink = scenario.uplink
         # What error feedback books as sent must arrive, so averaged signs bring their scale.
-        averages_signs = (scenario.strategy, uplink.bits, uplink.encoder) == ("average", 1, "auto")
+        averages_signs = scenario.averages and (uplink.bits, uplink.encoder) == (1, "auto")
         if uplink.error_feedback and averages_signs:
             uplink = uplink.model_copy(update={"encoder": "scaled-sign"})
         return cls.from_settings(uplink, scenario.options)

@@ -225,6 +225,10 @@ def _settle(scenario: Scenario) -> Scenario:
 
         settled["users"] = len(ChannelFile.read(scenario.data.layout).owners)
     scenario = validate_keys(keys | {name: settled[name] for name in settled if keys[name] is None})
+    if scenario.attack.share and not scenario.attack.attackers(scenario.user_count):
+        raise BadInput(
+            f"attack.share = {scenario.attack.share:g} of {scenario.users} users is nobody."
+        )
     if strangers := set(scenario.radio.blocked) - set(range(scenario.user_count)):
         raise BadInput(
             f"radio.blocked names user {min(strangers)}, "

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import JsonValue, model_validator
 
 from airfed.common.scenario.sections.allocation import Allocation
+from airfed.common.scenario.sections.attack import Attack
 from airfed.common.scenario.sections.estimation import Data, Evaluation, Model
 from airfed.common.scenario.sections.faults import Faults
 from airfed.common.scenario.sections.images import Images
@@ -27,9 +28,9 @@ class Scenario(Section):
     rounds: Whole = key(1200, "Rounds of training.", ge=1, le=10**7)
     users: Whole | None = key(None, "8, or as many as radio.file holds.", ge=1, le=10**4)
     task: Choice[str] = key("estimation", "What is learned: estimation or fashion.")
-    strategy: Choice[str] = key("vote", "vote (one-bit majority) or average.")
+    strategy: Choice[str] = key("vote", "vote (one-bit majority), average, median or trimmed-mean.")
     scheduler: Choice[str] = key(
-        "auto", "coverage serves every user, paper only the best links; auto goes by the data."
+        "auto", "Who is wanted. auto takes coverage or paper, by the data; see airfed parts."
     )
     one_cell: bool = key(False, "One geometry and one array serve the data and the uplink.")
     device: Choice[Literal["cpu", "cuda"]] = key("cpu", "Where the users' models compute.")
@@ -41,6 +42,7 @@ class Scenario(Section):
     downlink: Downlink = Downlink()
     radio: Radio = Radio()
     allocation: Allocation = Allocation()
+    attack: Attack = Attack()
     evaluation: Evaluation = Evaluation()
     faults: Faults = Faults()
     options: dict[str, dict[str, JsonValue]] = key({}, "Those of the parts: see airfed parts.")
@@ -60,6 +62,11 @@ class Scenario(Section):
         """`users`, which loading has settled."""
         assert self.users is not None
         return self.users
+
+    @property
+    def averages(self) -> bool:
+        """Whether a built-in rule uses the updates' values, and not their signs."""
+        return self.strategy in {"average", "median", "trimmed-mean"}
 
     def validates(self, round_: int) -> bool:
         return round_ % self.evaluation.every == 0 or round_ == self.rounds

@@ -88,7 +88,15 @@ def _of_task(scenario: Scenario) -> Iterator[Condition]:
 
 def _of_training(scenario: Scenario) -> Iterator[Condition]:
     training, votes = scenario.training, scenario.strategy == "vote"
-    yield "training.optimizer training.momentum training.weighting", not votes, "strategy = average"
+    yield "training.optimizer training.momentum", not votes, "strategy = average"
+    weighs = scenario.strategy == "average" or is_plugin(scenario.strategy)
+    yield "training.weighting", weighs, "strategy = average"
+    yield "attack.kind attack.strength", scenario.attack.share, "attack.share"
+    yield (
+        "attack.strength",
+        not votes or not scenario.attack.strength,
+        "a rule that sees more than signs",
+    )
     own_steps = training.local_steps > 1 or training.method != "gradient"
     yield "training.local_step", own_steps, "training.local_steps above 1"
 
@@ -101,7 +109,7 @@ def _of_link(scenario: Scenario, has_radio: bool) -> Iterator[Condition]:
     for key, reader in {"snr_db": "awgn", "erasure": "erasure"}.items():
         yield f"downlink.{key}", downlink.channel == reader, f"downlink.channel = {reader}"
     yield "uplink.snr_form", own_channel or "awgn" in {channel, downlink.channel}, "a channel awgn"
-    digital = uplink.bits != FLOAT_BITS or own_encoder
+    digital = uplink.bits != FLOAT_BITS or own_encoder or uplink.encoder == "top-k"
     modulates = own_channel or (digital and (has_radio or channel == "awgn"))
     yield "uplink.modulation", modulates, "bits on uplink.channel = radio or awgn"
     yield (
@@ -109,10 +117,10 @@ def _of_link(scenario: Scenario, has_radio: bool) -> Iterator[Condition]:
         digital,
         "an encoder that loses something, as with uplink.bits below 32",
     )
-    fed_back = uplink.error_feedback and (scenario.strategy, uplink.encoder) == ("average", "auto")
-    dithers = uplink.bits == 1 and uplink.encoder != "scaled-sign" and not fed_back
+    fed_back = uplink.error_feedback and scenario.averages and uplink.encoder == "auto"
+    dithers = uplink.bits == 1 and uplink.encoder in {"auto", "sign"} and not fed_back
     yield "uplink.dither", own_encoder or dithers, "uplink.bits = 1, and signs that have no scale"
-    votes = scenario.strategy != "average"
+    votes = not scenario.averages
     yield "uplink.vote", votes or (uplink.vote == "soft" and uplink.bits == 1), "strategy = vote"
     weighs = votes and uplink.vote != "majority" and channel != "aircomp"
     yield "uplink.sign_error", weighs, "a weighted or soft vote on separate sub-bands"

@@ -94,6 +94,7 @@ def check_plausible(signal: Signal, scenario: Scenario, link: LinkState) -> None
     uplink, clip = scenario.uplink, scenario.training.clip_norm or math.inf
     if is_plugin(uplink.encoder) or is_plugin(uplink.channel) or uplink.stages:
         return
+    clip *= max(scenario.attack.strength, 1)
     gain = (
         (1 + abs(link.amplitude)) / link.estimated_amplitude
         if math.isfinite(link.estimated_amplitude)

@@ -20,11 +20,13 @@ class GradientAveraging(WirelessStrategy):
     takes_partial_gradients = True
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Real:
+        return weights - self.step_size(round_) * self._direction(self.aggregate(gradients))
+
+    def aggregate(self, gradients: Mapping[int, Real]) -> Real:
         # Over the air, the one update that is received is the weighted mean already.
         shares = self.sample_weights({user: self.facts.samples.get(user, 1) for user in gradients})
         terms = (shares[user] * gradients[user] for user in gradients)
-        mean = sum(terms, np.zeros(len(weights))) / len(gradients)
-        return weights - self.step_size(round_) * self._direction(mean)
+        return sum(terms, np.zeros(len(next(iter(gradients.values()))))) / len(gradients)
 
     def sample_weights(self, samples: Mapping[int, int]) -> dict[int, float]:
         if self.scenario.training.weighting == "equal":

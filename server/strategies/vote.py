@@ -43,6 +43,11 @@ class MajorityVote(WirelessStrategy):
                 f"uplink.bits is {scenario.uplink.bits}, but strategy = vote sends signs. "
                 "Set uplink.bits to 1, or strategy to average."
             )
+        if scenario.uplink.encoder in {"scaled-sign", "top-k"}:
+            raise BadInput(
+                f"strategy = vote needs a plain sign for every weight, and uplink.encoder = "
+                f"{scenario.uplink.encoder} sends other values. Set strategy to average."
+            )
         if not scenario.downlink.exact:
             raise BadInput(
                 "downlink.bits and downlink.channel act on weights, and strategy = vote sends "

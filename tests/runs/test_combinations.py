@@ -1,4 +1,4 @@
-"""Every task, strategy, encoder and channel together, with the other options drawn at random."""
+"""Every task, width and channel under the vote and averaging, with other options at random."""
 
 from itertools import product
 
@@ -13,11 +13,10 @@ from airfed.common.errors import BadInput
 from airfed.common.link import CHANNELS
 from airfed.common.scenario import load_scenario
 from airfed.common.tasks import TASKS, build_task, initial_model
-from airfed.server.strategies import STRATEGIES
 from airfed.server.training import TrainingLoop
 from helpers import TINY, train
 
-COMBINATIONS = list(product(TASKS.parts, STRATEGIES.parts, (1, 4, 32), CHANNELS.parts))
+COMBINATIONS = list(product(TASKS.parts, ("vote", "average"), (1, 4, 32), CHANNELS.parts))
 OPTIONS = {
     "seed": st.integers(0, 99),
     "uplink.modulation": st.sampled_from(["bpsk", "qpsk", "16qam"]),

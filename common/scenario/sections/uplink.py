@@ -28,7 +28,7 @@ class Uplink(Section):
         (), "What changes an update after clipping, before the encoder: a list of module:name."
     )
     encoder: Choice[str] = key(
-        "auto", "sign, scaled-sign, uniform or float; auto goes by uplink.bits."
+        "auto", "auto goes by uplink.bits; or top-k, qsgd and more: see airfed parts."
     )
     dither: Number = key(1.0, "For signs: noise added first, in gradient rms; 0 for none.", ge=0)
     error_feedback: bool = key(False, "Add what the encoder lost to the user's next gradient.")
