@@ -20,7 +20,10 @@ class CsiEstimate:
     airtime_s: float = 0.0
 
 
-def estimate_csi(channels: UplinkChannels, radio: Radio, rng: Generator) -> CsiEstimate:
+def estimate_csi(channels: UplinkChannels, radio: Radio, rng: Generator) -> CsiEstimate | None:
+    """None where the base station is given nothing, and has to ask for pilots itself."""
+    if radio.csi == "tracked":
+        return None
     if radio.csi == "perfect":
         return CsiEstimate(channels)
     devices, bands = np.indices(channels.direct.shape[:2])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,11 +17,20 @@ from airfed.common.radio.file import read_uplink
 from airfed.common.radio.geometry import RicianLink, cell_links, place_devices
 from airfed.common.scenario.sections.radio import Radio
 from airfed.common.seeding import stream
-from airfed.common.units import from_db
+from airfed.common.units import from_db, watts
 
 MAX_COEFFICIENTS = 3 * 10**8
 BYTES_A_COEFFICIENT = 100
 """The measured peak while channels fade and are allocated: six copies in double precision."""
+
+
+@dataclass
+class PilotCosts:
+    """Of one round's pilots."""
+
+    airtime_s: float
+    energy_j: Real
+    """(device,)."""
 
 
 class Medium:
@@ -48,6 +58,8 @@ class Medium:
             _check_size(shapes, radio)
             self.positions_m = place_devices(devices, radio.setting, seed)
             self._steps = [cell_links(self.positions_m, self._receiver, elements)]
+        self.shape = (*shapes[0], shapes[1][-1])
+        """The numbers of devices, sub-bands, antennas and RIS elements."""
         scatters = radio.file is None or radio.file_rician_db is not None
         self._fades = scatters and radio.correlation < 1
         self._passing = np.ones((devices, 1, 1))
@@ -55,39 +67,58 @@ class Medium:
         rng = stream(seed, "fading")
         self._scattering = [complex_normal(rng, shape) for shape in shapes]
         self._enter(0)
+        self.advance(1)
 
     def advance(self, round_: int) -> bool:
         """Move on to a round, and tell whether its channels are new."""
-        block, kept = (round_ - 1) // self._radio.block_rounds, self._radio.correlation
-        if block == self._block or not (self._fades or len(self._steps) > 1):
-            return round_ == 1
-        if self._fades:
-            rng = stream(self._seed, "fading", 0, block)
-            self._scattering = [
-                kept * old + math.sqrt(1 - kept**2) * complex_normal(rng, old.shape)
-                for old in self._scattering
-            ]
-        self._enter(block)
-        return True
+        new, devices = self._fade(round_), self.shape[0]
+        airtime_s = self._csi.airtime_s if new and self._csi else 0.0
+        # For least squares the devices take equal turns, at the whole power.
+        each_j = airtime_s * watts(self._radio.power_dbm) / devices
+        self.pilots = PilotCosts(airtime_s, np.full(devices, each_j))
+        self._pilot_noise = stream(self._seed, "pilot noise", 0, round_)
+        return new
 
     def estimate(self) -> UplinkChannels:
-        """The channels as the base station knows them."""
+        """The channels as the base station knows them, unless it has to track them itself."""
+        assert self._csi is not None
         return self._csi.channels
 
-    @property
-    def pilot_airtime_s(self) -> float:
-        """Of each new estimate."""
-        return self._csi.airtime_s
+    def sound(
+        self, device: int, band: int, reflections: Complex, power_w: float, repeats: int
+    ) -> Complex:
+        """Have a device send a pilot under each of the (pattern, element) RIS settings.
+
+        It returns the (pattern, antenna) samples, averaged over the repeats, and adds the pilots
+        to `pilots`. One device sends at a time.
+        """
+        (pair,) = self._true.pairs(np.array([device]), np.array([band]))
+        channels = reflections @ pair[:, :-1].T + pair[:, -1]
+        seconds = len(reflections) * repeats * self._radio.symbol_s
+        self.pilots.airtime_s += seconds
+        self.pilots.energy_j[device] += seconds * power_w
+        noise = complex_normal(self._pilot_noise, channels.shape)
+        seen: Complex = math.sqrt(power_w) * channels
+        return seen + math.sqrt(self._radio.noise_w / repeats) * noise
 
     def links(
-        self, devices: Index, bands: Index, power_w: Real, reflection: Complex, beam: Complex
+        self,
+        devices: Index,
+        bands: Index,
+        power_w: Real,
+        reflection: Complex,
+        beam: Complex,
+        known: Complex | None = None,
     ) -> list[LinkState]:
         """Each transmission after the receive `beam`; if that is empty, after its matched filter.
 
         With the estimate e of the channel h, the matched gain is sqrt(p) e^H h / (sigma |e|).
+        `known` holds the (sender, antenna) e where the base station tracks the channels.
         """
         setting = np.append(reflection, 1)
-        true, known = (c.pairs(devices, bands) @ setting for c in (self._true, self.estimate()))
+        true = self._true.pairs(devices, bands) @ setting
+        if known is None:
+            known = self.estimate().pairs(devices, bands) @ setting
         if len(beam):
             true, known = true @ beam.conj()[:, None], known @ beam.conj()[:, None]
         length = np.linalg.norm(known, axis=-1)
@@ -102,6 +133,19 @@ class Medium:
     def restore(self, state: Arrays) -> None:
         self._scattering = [state.get(str(i), part) for i, part in enumerate(self._scattering)]
         self._enter(state["block"].item())
+
+    def _fade(self, round_: int) -> bool:
+        block, kept = (round_ - 1) // self._radio.block_rounds, self._radio.correlation
+        if block == self._block or not (self._fades or len(self._steps) > 1):
+            return round_ == 1
+        if self._fades:
+            rng = stream(self._seed, "fading", 0, block)
+            self._scattering = [
+                kept * old + math.sqrt(1 - kept**2) * complex_normal(rng, old.shape)
+                for old in self._scattering
+            ]
+        self._enter(block)
+        return True
 
     def _enter(self, block: int) -> None:
         links, distort = self._steps[block % len(self._steps)], self._receiver.distort

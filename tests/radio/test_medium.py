@@ -87,7 +87,7 @@ def test_pilots_leave_the_least_squares_error_and_take_their_airtime():
     assert np.mean(np.abs(known - true) ** 2) * pilot_energy_over_noise == pytest.approx(
         1, rel=0.03
     )
-    assert medium.pilot_airtime_s == pytest.approx(32 * 41 * 1000 / 180e3)
+    assert medium.pilots.airtime_s == pytest.approx(32 * 41 * 1000 / 180e3)
 
 
 def test_with_an_error_the_filter_is_matched_to_the_estimate():

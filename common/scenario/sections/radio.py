@@ -20,11 +20,15 @@ class Radio(RadioFile):
     elements: Whole = key(40, "RIS elements of the simulated cell; 0 for no RIS.", ge=0, le=4096)
     correlation: Number = key(0.95, "Of the fading from block to block; 1 is static.", ge=0, le=1)
     block_rounds: Whole = key(1, "Rounds for which the channels hold.", ge=1)
-    csi: Choice[Literal["perfect", "error", "pilots"]] = key(
-        "perfect", "What the base station knows: perfect, with an error, or from pilots."
+    csi: Choice[Literal["perfect", "error", "pilots", "tracked"]] = key(
+        "perfect", "What the base station knows of the channels: perfect, error, pilots or tracked."
     )
     csi_error: Number = key(0.1, "For error: its power over the channel's.", ge=0, le=100)
     pilot_repeats: Whole = key(1, "For pilots: how often each is sent.", ge=1, le=10**9)
+    scan_pilots: Whole = key(
+        256, "For tracked: in one user's scan of the RIS on one sub-band.", ge=1, le=10**9
+    )
+    tracking_pilots: Whole = key(64, "For tracked: of all a round's senders.", ge=1, le=10**9)
     file_rician_db: Decibels | None = key(None, "Adds fading to a file, at this Rician factor.")
     blocked: tuple[Whole, ...] = key((), "Users, counted from 0, whose links are blocked.")
     blockage_db: Decibels = key(60.0, "The extra loss of a blocked user.")

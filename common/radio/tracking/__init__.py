@@ -1,0 +1,1 @@
+"""CSI that is learned from pilots alone. Nothing here can reach a true channel."""
