@@ -31,7 +31,8 @@ class Cell:
             raise BadInput(f"uplink.channel = {loaded.uplink.channel} has no cell. Use radio.")
         self._scheduler = RadioScheduler(Policy(loaded), loaded, self._link.channel)
         self._view = self._scheduler.estimate_csi(View.of_everyone(1, loaded.user_count))
-        self.channels = self._scheduler.medium.estimate()
+        assert self._view.channels is not None
+        self.channels = self._view.channels
         """As the base station knows them."""
         self.positions_m = self._scheduler.medium.positions_m
         """(user, 3); None for the channels of a file."""

@@ -13,12 +13,13 @@ from airfed.common.link import LinkState
 from airfed.common.link.channels import Channel
 from airfed.common.parts import Part
 from airfed.common.radio.geometry import BASE_STATION_M, RIS_M, station_array
-from airfed.common.radio.medium import Medium
+from airfed.common.radio.medium import Medium, PilotCosts
+from airfed.common.radio.tracking.tracker import Tracker
 from airfed.common.scenario import Scenario
 from airfed.common.units import watts
-from airfed.server.allocation import OVER_THE_AIR, Plan, solver_named
+from airfed.server.allocation import OVER_THE_AIR, WITHOUT_RIS, Plan, solver_named
 from airfed.server.allocation.binding import completed, fair_priority
-from airfed.server.allocation.problem import Problem, Solution
+from airfed.server.allocation.problem import Problem, Solution, power_caps
 from airfed.server.policies import Policy, Selection, View, selection_of
 
 MIN_RELIABILITY = 0.1
@@ -34,7 +35,7 @@ class Schedule:
     """By user, as the medium has them."""
     plan: Plan | None = None
     """As the base station believes it; None without a radio link."""
-    pilot_airtime_s: float = 0.0
+    pilots: PilotCosts | None = None
 
 
 class Scheduler:
@@ -85,6 +86,7 @@ class RadioScheduler(Scheduler):
             )
         receiver = station_array(scenario, scenario.data.tx or 0) if scenario.one_cell else None
         self.medium = Medium(radio, scenario.user_count, scenario.seed, receiver)
+        self._tracker = self._new_tracker() if radio.csi == "tracked" else None
         self._snr = watts(radio.power_dbm) / radio.subcarriers / radio.noise_w
         if not channel.is_analog(scenario.uplink.bits or 0):
             self._snr *= channel.modulation.snr_share
@@ -96,16 +98,21 @@ class RadioScheduler(Scheduler):
 
     def estimate_csi(self, view: View) -> View:
         self._moved, scenario = self.medium.advance(view.round), self._scenario
+        if tracker := self._tracker:
+            tracker.advance(view.round, view.present)
+            # The estimate moves with every pilot, even where the channels hold.
+            self._moved, known = True, tracker.estimate()
+            # A beam that all senders share is fixed before their pilots, and gains nothing by them.
+            expected = known if self._channel.superposes else tracker.expected()
+        else:
+            known = expected = self.medium.estimate()
         if self._moved or self._problem is None:
-            known, power_dbm = self.medium.estimate(), scenario.radio.power_dbm
             self._problem = Problem(
-                known, self._snr, self._priority, scenario.allocation, power_dbm
+                expected, self._snr, self._priority, scenario.allocation, scenario.radio.power_dbm
             )
         best_snr = self._problem.peaks * self._problem.caps
         reachable = erf(np.sqrt(best_snr)) >= MIN_RELIABILITY
-        return replace(
-            view, reachable=reachable, channels=self._problem.channels, best_snr=best_snr
-        )
+        return replace(view, reachable=reachable, channels=known, best_snr=best_snr)
 
     def allocate(self, view: View, selection: Selection) -> Schedule:
         assert self._problem is not None
@@ -129,16 +136,20 @@ class RadioScheduler(Scheduler):
             self._solution = completed(problem, solution)
         self._priority, self._binding = priority, binding
         plan = Plan(problem, self._solution, watts(self._scenario.radio.power_dbm))
-        return Schedule(view, self.links(plan), plan, self._moved * self.medium.pilot_airtime_s)
+        return Schedule(view, self.links(plan), plan, self.medium.pilots)
 
     def links(self, plan: Plan) -> dict[int, LinkState]:
-        """What the medium makes of a plan, by sender."""
-        chosen = plan.solution
+        """What the medium makes of a plan, by sender. For a tracker, they send pilots first."""
+        chosen, known = plan.solution, None
+        if self._tracker:
+            known = self._tracker.sound_senders(
+                chosen.devices, chosen.bands, chosen.shares, chosen.reflection
+            )
         # Over the air a sender's power follows from all gradients, so its gain is for the whole.
         shares = np.ones_like(chosen.shares) if self._channel.superposes else chosen.shares
         power_w = shares * plan.total_power_w / self._scenario.radio.subcarriers
         links = self.medium.links(
-            chosen.devices, chosen.bands, power_w, chosen.reflection, chosen.beam
+            chosen.devices, chosen.bands, power_w, chosen.reflection, chosen.beam, known
         )
         return dict(zip(chosen.devices.tolist(), links, strict=True))
 
@@ -155,6 +166,7 @@ class RadioScheduler(Scheduler):
     def state(self) -> Arrays:
         return super().state() | nest(
             medium=self.medium.state(),
+            tracker=self._tracker.state() if self._tracker else {},
             solver=self._solver.saved_state(),
             solution=self._solution.state() if self._solution else {},
             problem={"priority": self._priority, "binding": np.array(self._binding)},
@@ -163,7 +175,21 @@ class RadioScheduler(Scheduler):
     def restore(self, state: Arrays) -> None:
         super().restore(state)
         self.medium.restore(part_of(state, "medium"))
+        if self._tracker:
+            self._tracker.restore(part_of(state, "tracker"))
         self._solver.restore(part_of(state, "solver"))
         if solution := part_of(state, "solution"):
             self._solution = Solution.restore(solution)
         self._priority, self._binding = state["problem.priority"], bool(state["problem.binding"])
+
+    def _new_tracker(self) -> Tracker:
+        """It may ask the medium for pilots, and for nothing else."""
+        radio, allocation = self._scenario.radio, self._scenario.allocation
+        caps = power_caps(allocation, radio.power_dbm, self._scenario.user_count)
+        return Tracker(
+            radio,
+            self.medium.shape,
+            self.medium.sound,
+            caps * watts(radio.power_dbm),
+            ris_on=allocation.solver not in WITHOUT_RIS,
+        )

@@ -146,6 +146,7 @@ def _of_radio(scenario: Scenario, has_radio: bool) -> Iterator[Condition]:
     yield "radio.block_rounds", radio.file or radio.correlation < 1, "radio.correlation below 1"
     yield "radio.csi_error", radio.csi == "error", "radio.csi = error"
     yield "radio.pilot_repeats", radio.csi == "pilots", "radio.csi = pilots"
+    yield "radio.scan_pilots radio.tracking_pilots", radio.csi == "tracked", "radio.csi = tracked"
     yield "radio.blockage_db", radio.blocked, "radio.blocked"
     if is_plugin(solver):
         return

@@ -29,6 +29,7 @@ COSTS = {
     "buffer_bits": "Bits of buffers, both ways",
     "airtime_s": "Uplink airtime, s",
     "energy_j": "Transmit energy, J",
+    "pilot_energy_j": "Of which for pilots, J",
     "seconds_per_round": "Seconds a round",
 }
 BY_USER: dict[str, tuple[str, Callable[[float], str]]] = {

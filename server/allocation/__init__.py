@@ -23,7 +23,7 @@ from airfed.server.allocation.problem import Problem, Solver
 from airfed.server.allocation.reference.aircomp import solve_aircomp_sca
 from airfed.server.allocation.reference.baselines import solve_no_ris, solve_ofdma, solve_random_ris
 
-__all__ = ["OVER_THE_AIR", "SOLVERS", "Plan", "allocate", "solver_named"]
+__all__ = ["OVER_THE_AIR", "SOLVERS", "WITHOUT_RIS", "Plan", "allocate", "solver_named"]
 
 
 def _in_cvxpy(name: str, summary: str) -> Solver:
@@ -57,6 +57,8 @@ SOLVERS = Registry[Solver](
 )
 OVER_THE_AIR = frozenset({"aircomp-dc-no-ris", "aircomp-dc", "aircomp-sca"})
 """The solvers whose senders share one sub-band, and are received as a sum."""
+WITHOUT_RIS = frozenset({"no-ris", "aircomp-dc-no-ris"})
+"""The solvers that leave the RIS off, so that no pilots need to go to it."""
 _thread_pools = cache(ThreadpoolController)
 
 

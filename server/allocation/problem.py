@@ -93,15 +93,7 @@ class Problem:
     @cached_property
     def caps(self) -> Real:
         """(device,) the largest share of the power that each may take."""
-        caps_dbm, devices = self.settings.device_power_dbm, self.channels.devices
-        if len(caps_dbm) not in {0, 1, devices}:
-            raise BadInput(
-                f"allocation.device_power_dbm has {len(caps_dbm)} entries. "
-                f"Give one for all devices, or one for each of the {devices}."
-            )
-        below_db = np.minimum(np.array(caps_dbm or self.power_dbm) - self.power_dbm, 0)
-        caps: Real = np.ones(devices) * 10 ** (below_db / 10)
-        return caps
+        return power_caps(self.settings, self.power_dbm, self.channels.devices)
 
     @cached_property
     def spread(self) -> Real:
@@ -187,6 +179,19 @@ class Solution:
 
 Solver: TypeAlias = Callable[[Problem, Solution | None, Generator], Solution]
 """Takes the problem, the solution of a similar one if there is any, and a random stream."""
+
+
+def power_caps(settings: Allocation, power_dbm: float, devices: int) -> Real:
+    """(device,) `allocation.device_power_dbm` as shares of the total power."""
+    caps_dbm = settings.device_power_dbm
+    if len(caps_dbm) not in {0, 1, devices}:
+        raise BadInput(
+            f"allocation.device_power_dbm has {len(caps_dbm)} entries. "
+            f"Give one for all devices, or one for each of the {devices}."
+        )
+    below_db = np.minimum(np.array(caps_dbm or power_dbm) - power_dbm, 0)
+    caps: Real = np.ones(devices) * 10 ** (below_db / 10)
+    return caps
 
 
 def objective(senders: int, reliability: float) -> float:

@@ -11,13 +11,12 @@ from airfed.common.link import Signal
 from airfed.common.link.channels import Channel
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
-from airfed.common.units import watts
 from airfed.server.allocation.theorems import scaling_factors
 from airfed.server.scheduler import Schedule
 
 ROUND_METRICS = ("senders", "mean_ber", "factor_a", "factor_a_tight", "factor_b")
 RADIO = ("channel_uses", "airtime_s", "pilot_airtime_s", "energy_j")
-BY_USER = ("sent", "heard", "power_w", "ber", "out_of_reach", "uplink_bits", "energy_j")
+BY_USER = ("sent", "heard", "power_w", "ber", "out_of_reach", "uplink_bits", "energy_j", "pilots_j")
 GRANT_BITS = 48
 """A sender is told its sub-band in 16 bits and its power in 32."""
 LEAST_HEARD_BITS = 1
@@ -89,20 +88,19 @@ class CommunicationCosts:
 
     def _count_radio(self, schedule: Schedule, signals: Mapping[int, Signal]) -> None:
         """The sub-bands are used side by side, so the longest signal sets the airtime."""
-        if schedule.plan is None:
+        if schedule.plan is None or (pilots := schedule.pilots) is None:
             return
         radio, totals, power_w = self._scenario.radio, self.totals, schedule.plan.power_w
         symbols = np.zeros(len(power_w), int)
         symbols[list(signals)] = list(map(self._channel.symbols, signals.values()))
         seconds = np.ceil(symbols / radio.subcarriers) * radio.symbol_s
-        # The users take turns with their pilots, at the whole power.
-        pilots_j = schedule.pilot_airtime_s * watts(radio.power_dbm) / len(power_w)
         totals.channel_uses += int(symbols.max() if self._channel.superposes else symbols.sum())
-        totals.airtime_s += float(seconds.max()) + schedule.pilot_airtime_s
-        totals.pilot_airtime_s += schedule.pilot_airtime_s
-        totals.energy_j += float((energy_j := seconds * power_w + pilots_j).sum())
+        totals.airtime_s += float(seconds.max()) + pilots.airtime_s
+        totals.pilot_airtime_s += pilots.airtime_s
+        totals.energy_j += float((energy_j := seconds * power_w + pilots.energy_j).sum())
         totals.downlink_side_bits += GRANT_BITS * len(schedule.links)
         self._by_user["energy_j"] += energy_j
+        self._by_user["pilots_j"] += pilots.energy_j
         self._by_user["power_w"] += power_w
 
     def count_downlink(self, size: int, *, vote: bool) -> None:
@@ -134,6 +132,8 @@ class CommunicationCosts:
     def summary(self) -> dict[str, Any]:
         rounds, heard = max(self._rounds, 1), self._by_user["heard"]
         summary: dict[str, Any] = dict.fromkeys(vars(self.totals)) | self.columns()
+        pilots_j = float(self._by_user["pilots_j"].sum())
+        summary["pilot_energy_j"] = pilots_j if self._channel.needs_radio else None
         summary["participation"] = (heard / rounds).tolist()
         summary["uplink_bits_by_user"] = self._by_user["uplink_bits"].astype(int).tolist()
         if self._channel.needs_radio:

@@ -32,4 +32,5 @@ def from_format_1(state: Arrays) -> Arrays:
         f"{users}.sent": heard.copy(),
         f"{users}.uplink_bits": state[f"{totals}.uplink_bits"] * heard / (heard.sum() or 1),
         f"{users}.energy_j": data_j * power_w / (power_w.sum() or 1) + pilots_j / len(heard),
+        f"{users}.pilots_j": np.full(len(heard), pilots_j / len(heard)),
     }

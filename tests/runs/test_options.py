@@ -122,3 +122,4 @@ def test_pilots_and_modulation_change_the_airtime(tmp_path):
     data_s = summary["airtime_s"] - summary["pilot_airtime_s"]
     assert data_s == pytest.approx(6 * np.ceil(summary["weights"] / 2) / 180e3)
     assert summary["energy_j"] == pytest.approx(0.1 * summary["airtime_s"])
+    assert summary["pilot_energy_j"] == pytest.approx(0.1 * summary["pilot_airtime_s"])

@@ -60,7 +60,7 @@ class Tracker:
             )
         self._radio, self._sound, self._power_w = radio, sound, power_w
         self._ris_on = ris_on and elements > 0
-        self._reflections = _patterns(elements) if self._ris_on else np.zeros((1, elements))
+        self._reflections = _patterns(elements) if ris_on else np.zeros((1, elements), complex)
         self._repeats = math.ceil(radio.scan_pilots / len(self._reflections))
         self._pilot_noise_var = radio.noise_w / power_w
         scan_noise_var = self._pilot_noise_var / (self._repeats * len(self._reflections))
@@ -115,10 +115,12 @@ class Tracker:
         The senders divide the round's pilots as they do the power, so that each one's error is
         equally small beside the noise on its payload.
         """
-        counts = np.maximum(np.rint(shares * self._radio.tracking_pilots), 1).astype(int)
+        counts = np.maximum(np.rint(shares / shares.sum() * self._radio.tracking_pilots), 1)
         noise_var = self._pilot_noise_var[devices] / counts
         seen = np.empty((len(devices), self._direct.shape[2]), complex)
-        for row, (device, band, count) in enumerate(zip(devices, bands, counts, strict=True)):
+        for row, (device, band, count) in enumerate(
+            zip(devices, bands, counts.astype(int), strict=True)
+        ):
             seen[row] = self._measure(device, band, reflection[None], count)[0]
         pairs = devices, bands
         long_term = self._direct[pairs] + self._cascade[pairs] @ reflection
@@ -174,10 +176,10 @@ class Tracker:
         return self._sound(device, band, reflections, power_w, repeats) / math.sqrt(power_w)
 
 
-def _patterns(elements: int) -> Real:
+def _patterns(elements: int) -> Complex:
     """(pattern, element) settings of 1 and -1, which a RIS of any phase resolution can take.
 
     They are a Hadamard matrix's columns, but for the constant one, which is the direct path's.
     """
-    patterns: Real = hadamard(2 ** elements.bit_length(), float)[:, 1 : elements + 1]
+    patterns: Complex = hadamard(2 ** elements.bit_length())[:, 1 : elements + 1].astype(complex)
     return patterns
