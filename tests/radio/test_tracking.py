@@ -28,12 +28,18 @@ def track(fading, correlation, variance, noise_var, every=1):
     return mean_square(fading.mean[0] - true)
 
 
-@pytest.mark.parametrize("every", [1, 4])
-def test_the_kalman_error_solves_the_riccati_equation(every):
-    variance, noise_var, kept = 2e-15, 3e-15, 0.95 ** (2 * every)
+def riccati(correlation, variance, noise_var):
+    """The steady error of the Kalman filter."""
+    kept = correlation**2
     innovation = variance * (1 - kept)
     predicted = np.roots([1, noise_var * (1 - kept) - innovation, -innovation * noise_var]).max()
-    steady = predicted * noise_var / (predicted + noise_var)
+    return predicted * noise_var / (predicted + noise_var)
+
+
+@pytest.mark.parametrize("every", [1, 4])
+def test_the_kalman_error_solves_the_riccati_equation(every):
+    variance, noise_var = 2e-15, 3e-15
+    steady = riccati(0.95**every, variance, noise_var)
     fading = FadingFilter((1, 100, 4))
     assert track(fading, 0.95, variance, noise_var, every) / steady == pytest.approx(1, abs=0.12)
     assert fading.unknown * variance / steady == pytest.approx(1, abs=1e-6)
@@ -105,6 +111,20 @@ def test_strong_pilots_give_the_channels_with_a_ris_of_two_phases(elements):
         1, abs=0.01
     )
     assert set(asked) <= {1, -1}
+
+
+def test_the_receiver_reaches_the_error_of_a_kalman_filter_that_is_told_the_cell():
+    medium = Medium(radio := Radio(elements=0, antennas=16), 1, seed=0)
+    tracker, first = Tracker(radio, medium.shape, medium.sound, np.array([0.1])), np.array([0])
+    errors = []
+    for round_ in range(1, 400):
+        medium.advance(round_)
+        tracker.advance(round_, np.array([True]))
+        known = tracker.sound_senders(first, first, np.ones(1), np.empty(0))
+        errors.append(known - medium.estimate().direct[0, 0])
+    scattered = 0.5e-3 * np.linalg.norm(medium.positions_m[0] - [50, 0, 10]) ** -4.8
+    steady = riccati(0.95, scattered, noise_var=1e-11 / 0.1 / 64)
+    assert mean_square(errors[100:]) / steady == pytest.approx(1, abs=0.1)
 
 
 def test_an_absent_device_sends_no_pilots_and_scans_on_its_return():
