@@ -93,6 +93,16 @@ def test_a_blocked_user_is_found_to_be_out_of_reach():
         assert np.flatnonzero(~schedule.view.reachable).tolist() == [5]
 
 
+def test_weak_users_are_searched_for_and_a_blocked_one_is_given_up():
+    """At 10 dBm a far user's mean direct link has an SNR near 0.007, until the RIS is aimed."""
+    scheduler = new_scheduler(TRACKED | {"radio.power_dbm": 10, "radio.blocked": [0]})
+    first, *_, searching, last = schedules(scheduler, range(1, 322, 32))
+    assert first.view.best_snr[4:].max() < 0.025 < last.view.best_snr[4:].min()
+    scan_j = 256 * PILOT_J / 10
+    assert searching.pilots.energy_j[0] == pytest.approx(32 * scan_j)
+    assert last.pilots.energy_j[0] == pytest.approx(scan_j)
+
+
 @pytest.mark.parametrize("fading", [{}, {"radio.file_rician_db": 10}])
 def test_a_ray_traced_file_is_learned_without_its_geometry(data_dir, fading):
     keys = {"radio.file": data_dir / "factory-60ghz/uplink.npz", "radio.noise_dbm": -105} | fading

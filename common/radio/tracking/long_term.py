@@ -28,6 +28,8 @@ class LongTermEstimate:
     """(band, antenna, element)."""
     variance: Real
     """(band,) of each entry about `mean`: the fading, and the error of the mean itself."""
+    found: bool
+    """Whether a wave, or another static part, stands above the noise."""
 
 
 class ScanStatistics:
@@ -54,7 +56,7 @@ class ScanStatistics:
     def estimate(self) -> LongTermEstimate:
         counts, scans = self._counts, self.scans
         if not scans:
-            return LongTermEstimate(np.zeros_like(self._means), np.zeros(len(counts)))
+            return LongTermEstimate(np.zeros_like(self._means), np.zeros(len(counts)), False)
         rest, waves = remove_plane_waves(self._means, counts)
         average = np.tensordot(counts / scans, rest, 1)
         static, fading = self._variances(rest - average)
@@ -71,7 +73,8 @@ class ScanStatistics:
         if counts.max() == 1:
             # Until a sub-band is scanned again, all but the waves may yet prove to be fading.
             variance += power(rest - dropped).mean()
-        return LongTermEstimate(self._means - dropped, variance)
+        found = waves > 0 or max(common_gain, own_gain.max()) > 0.5
+        return LongTermEstimate(self._means - dropped, variance, found)
 
     def state(self) -> Arrays:
         return {"counts": self._counts, "means": self._means, "within": np.array(self._within)}

@@ -19,6 +19,9 @@ find later whether sub-bands differ for good, and a user who has come into reach
 ACQUISITION_SCANS = 32
 """Until a device has made so many, it scans every sub-band when its turn comes. With the default
 `radio.scan_pilots`, the far users' reflected wave then stands 15 dB above the noise."""
+SEARCH_SCANS = 320
+"""While nothing stands above the noise, it goes on up to so many. That finds users who are 10 dB
+weaker, and bounds what a blocked one wastes."""
 MOST_ELEMENTS = 1024
 """The time of a scan grows with their square."""
 
@@ -74,6 +77,7 @@ class Tracker:
         self._direct: Complex = np.zeros(shape[:3], complex)
         self._cascade: Complex = np.zeros(shape, complex)
         self._direct_var, self._cascade_var = np.zeros((2, devices, bands))
+        self._found = np.zeros(devices, bool)
         self._fading = FadingFilter(shape[:3])
         self._next_scan, self._block = np.ones(devices, int), 0
 
@@ -160,7 +164,8 @@ class Tracker:
         """Least squares for the direct link and each element's, on the next sub-bands in turn."""
         direct, cascade = self._scans[device].values()
         bands = self._direct.shape[1]
-        for band in range(bands) if direct.scans < ACQUISITION_SCANS else [direct.scans % bands]:
+        acquiring = direct.scans < (ACQUISITION_SCANS if self._found[device] else SEARCH_SCANS)
+        for band in range(bands) if acquiring else [direct.scans % bands]:
             seen = self._measure(device, band, self._reflections, self._repeats)
             direct.add(band, seen.mean(0)[:, None])
             if self._ris_on:
@@ -170,6 +175,7 @@ class Tracker:
         direct, cascade = (scans.estimate() for scans in self._scans[device].values())
         self._direct[device], self._direct_var[device] = direct.mean[..., 0], direct.variance
         self._cascade[device], self._cascade_var[device] = cascade.mean, cascade.variance
+        self._found[device] = (cascade if self._ris_on else direct).found
 
     def _measure(self, device: int, band: int, reflections: Complex, repeats: int) -> Complex:
         power_w = float(self._power_w[device])
