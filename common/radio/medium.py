@@ -22,6 +22,8 @@ from airfed.common.units import from_db, watts
 MAX_COEFFICIENTS = 3 * 10**8
 BYTES_A_COEFFICIENT = 100
 """The measured peak while channels fade and are allocated: six copies in double precision."""
+TRACKING_GROWTH = 3
+"""The most by which tracked CSI was measured to raise that, with its filters and its search."""
 
 
 @dataclass
@@ -179,4 +181,5 @@ def _check_size(shapes: Sequence[tuple[int, ...]], radio: Radio) -> None:
     )
     if size > MAX_COEFFICIENTS:
         raise BadInput(f"{what}; the limit is {MAX_COEFFICIENTS:.0e}.")
-    require_memory(size * BYTES_A_COEFFICIENT, f"{what}. Simulating those", "Lower one of them.")
+    peak = size * BYTES_A_COEFFICIENT * (TRACKING_GROWTH if radio.csi == "tracked" else 1)
+    require_memory(peak, f"{what}. Simulating those", "Lower one of them.")

@@ -21,7 +21,7 @@ PILOT_J = 0.1 / 180e3
 
 def new_scheduler(overrides):
     scenario = load_scenario("default", overrides)
-    return RadioScheduler(Policy(scenario), scenario, Link.from_settings(scenario.uplink).channel)
+    return RadioScheduler(Policy(scenario), scenario, Link.from_scenario(scenario).channel)
 
 
 def schedules(scheduler, rounds):
