@@ -59,6 +59,7 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
     if not scenario.downlink.exact:
         _corrupt_weights(message.content, context, grant.round)
 
+    # Local training: `handlers.train` with the scenario's trainer, or another app's handler.
     reply = call_next(message, context)
     if reply.has_error():
         return reply
@@ -77,14 +78,17 @@ def uplink_mod(message: Message, context: Context, call_next: ClientAppCallable)
     return reply
 
 
-def as_update(values: Real, length: int, key: str, part: object) -> Real:
+def as_update(values: object, length: int, key: str, part: object) -> Real:
     """What a stage or a trainer has returned, in single precision."""
-    if np.shape(values) != (length,) or np.iscomplexobj(values):
+    update = np.asarray(None if isinstance(values, tuple) else values)
+    if update.shape != (length,) or update.dtype.kind not in "biuf":
         raise BadInput(
             f"{key}: {type(part).__name__} must return a real vector of {length} entries, but "
-            f"gave {type(values).__name__} of shape {np.shape(values)}."
+            f"gave {type(values).__name__} of shape {update.shape}."
         )
-    return np.asarray(values, np.float32)
+    if not np.isfinite(update).all():
+        raise FloatingPointError(f"{type(part).__name__} gave an update that is not finite")
+    return update.astype(np.float32, copy=False)
 
 
 def _corrupt_weights(content: RecordDict, context: Context, round_: int) -> None:

@@ -1,7 +1,9 @@
 """What a device's parts remember. It lives in Flower's context, since any process may be asked."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 from flwr.app import Context
@@ -30,11 +32,30 @@ def running(
             held[name] = part_of(saved, "before" if saved.get("round") == round_ else "after")
             if held[name]:
                 part.restore({key: array.copy() for key, array in held[name].items()})
+    attributes = {name: dict(vars(part)) for name, part in parts.items() if _is_plugin(part)}
     yield
+    for name, before in attributes.items():
+        for attribute, value in vars(parts[name]).items():
+            if value is not before.get(attribute) and type(parts[name]).state is Part.state:
+                _warn_of_lost(type(parts[name]).__name__, attribute)
     for name, part in parts.items() if remember else ():
         if (after := part.saved_state()) or name in held:
             arrays = {"round": np.array(round_)} | nest(before=held.get(name, {}), after=after)
             context.state[PREFIX + name] = to_record(arrays)
+
+
+def _is_plugin(part: Part) -> bool:
+    return not type(part).__module__.startswith("airfed.")
+
+
+@cache
+def _warn_of_lost(part: str, attribute: str) -> None:
+    logging.getLogger(__name__).warning(
+        "%s sets self.%s in a round, and a part on a device is built anew for each. What it must "
+        "remember belongs in self.context.state.",
+        part,
+        attribute,
+    )
 
 
 def export_state(context: Context) -> Arrays | None:

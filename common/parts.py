@@ -1,8 +1,8 @@
 """What the replaceable parts of a round have in common."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import final
+from typing import NoReturn, cast, final
 
 import numpy as np
 from numpy.random import Generator
@@ -16,22 +16,42 @@ from airfed.common.seeding import stream
 class PartContext:
     """Where and when a part is running."""
 
-    seed: int = 0
-    purpose: str = ""
-    user: int | None = None
+    seed: int
+    purpose: str
+    user: int | None
     """None for work that the base station does for all users."""
-    round: int = 0
-    state: Arrays = field(default_factory=dict)
+    round: int
+    state: Arrays
     """The part's own arrays. They last from round to round, and are in the checkpoint."""
 
     @cached_property
     def rng(self) -> Generator:
         """The part's own random stream for this user and round."""
-        return self.stream(self.purpose)
+        return self.stream(f"own {self.purpose}")
 
-    def stream(self, purpose: str) -> Generator:
-        """A stream from its start, so that the device and the base station can draw the same."""
-        return stream(self.seed, purpose, self.user or 0, self.round)
+    def stream(self, name: str) -> Generator:
+        """This user's stream from its start, so that the base station can draw it again."""
+        holder = "base station" if self.user is None else "user"
+        return stream(self.seed, f"{name} of a {holder}", self.user or 0, self.round)
+
+    def shared_stream(self, name: str) -> Generator:
+        """From its start, and the same for all users and the base station."""
+        return stream(self.seed, name, 0, self.round)
+
+
+class _BeforeAnyRound:
+    """The context in a constructor. A stream taken there would repeat for every user and round."""
+
+    def __init__(self) -> None:
+        self.state: Arrays = {}
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        raise BadInput(
+            f"A plug-in reads context.{name} before its round has begun. Read it in the part's "
+            "methods, not in its constructor."
+        )
 
 
 class Part:
@@ -39,7 +59,7 @@ class Part:
 
     @cached_property
     def context(self) -> PartContext:
-        return PartContext()
+        return cast(PartContext, _BeforeAnyRound())
 
     def enter(self, seed: int, purpose: str, user: int | None, round_: int) -> None:
         """Called by airfed before each use."""
@@ -52,7 +72,7 @@ class Part:
     @final
     def saved_state(self) -> Arrays:
         """`state` as arrays that a checkpoint can hold."""
-        for name, value in (state := self.state()).items():
+        for name, value in (state := type(self).state(self)).items():
             if not isinstance(name, str) or np.asarray(value).dtype.kind not in "biufcU":
                 raise BadInput(
                     f"{type(self).__name__} keeps a {type(value).__name__} under {name!r} in its "

@@ -69,7 +69,8 @@ class Registry(Generic[Built]):
             return self.parts[name.lower()]
         except KeyError:
             hint = suggestion(name, self.parts)
-            raise BadInput(f"{self.key}: there is no {name!r}. {hint}") from None
+            own = " A plug-in is written module:name." * ("." in name)
+            raise BadInput(f"{self.key}: there is no {name!r}. {hint}{own}") from None
 
     def configured(self, name: str, options: Options) -> Built:
         """The part with its options filled in."""
@@ -80,7 +81,7 @@ class Registry(Generic[Built]):
         parts: list[Any] = [self[name] for name in names]
         stated, declared = options.get(self.kind, {}), [*map(options_of, parts)]
         if unknown := stated.keys() - (known := set[str]().union(*declared)):
-            hint = suggestion(min(unknown), known) if known else "It has none."
+            hint = suggestion(min(unknown), known) if known else "It has no parameter after a *."
             named = " or ".join(name.rpartition("/")[2] for name in names) or "[]"
             raise BadInput(
                 f"options.{self.kind}.{min(unknown)} is no option of {self.key} = {named}. {hint}"

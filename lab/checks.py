@@ -33,12 +33,14 @@ def check_keys(
 ) -> list[str]:
     """Refuse an override that has no effect, and return notes on such keys in a file.
 
-    A run that is resumed must keep the keys that it began with, so there none is refused.
+    A run that is resumed must keep the keys that it began with, so they are not checked again.
     """
+    if resume:
+        return []
     channel: Any = CHANNELS[scenario.uplink.channel]
     unused = [unused_keys(scenario, has_radio=getattr(channel, "needs_radio", True))]
     given = {key: value for key, value in overrides.items() if value is not None}
-    refuse_unused(() if resume else given, unused)
+    refuse_unused(given, unused)
     path = Path(source).expanduser()
     notes = list(unused_notes((read_keys(path) if path.is_file() else {}) | given, unused))
     if scenario.averages and scenario.uplink.error_feedback and scenario.training.momentum:

@@ -26,16 +26,17 @@ ROUND: list[Registry[Any]] = [POLICIES, SOLVERS, TRAINERS, STAGES, ENCODERS, CHA
 REGISTRIES = {registry.key: registry for registry in LEARNING + ROUND}
 
 
-def describe_parts(chosen: Mapping[str, Any]) -> dict[str, dict[str, dict[str, Any]]]:
-    """By key and name: the parts in `chosen`, or else all that are built in."""
+def describe_parts(chosen: Mapping[str, str]) -> dict[str, dict[str, dict[str, Any]]]:
+    """By key and name: the parts that are built in, or the one that `chosen` names."""
     for key in chosen.keys() - REGISTRIES.keys():
         raise BadInput(f"{key} names no part. {suggestion(key, REGISTRIES)}")
-    names = {key: [str(name)] for key, name in chosen.items()}
+    names = {
+        key: [name] if name else list(REGISTRIES[key].parts)
+        for key, name in (chosen or dict.fromkeys(REGISTRIES, "")).items()
+    }
     return {
         key: {name: _describe(REGISTRIES[key], name) for name in listed}
-        for key, listed in (
-            names or {key: list(REGISTRIES[key].parts) for key in REGISTRIES}
-        ).items()
+        for key, listed in names.items()
     }
 
 

@@ -50,7 +50,7 @@ class Scheduler:
 
     def select(self, view: View) -> Selection:
         self.policy.enter(self._scenario.seed, "scheduler", None, view.round)
-        return selection_of(self.policy, view)
+        return selection_of(self.policy.priority(view), view)
 
     def allocate(self, view: View, selection: Selection) -> Schedule:
         return Schedule(
@@ -90,7 +90,7 @@ class RadioScheduler(Scheduler):
         self._snr = watts(radio.power_dbm) / radio.subcarriers / radio.noise_w
         if not channel.is_analog(scenario.uplink.bits or 0):
             self._snr *= channel.modulation.snr_share
-        self._solver, self._moved = Part(), False
+        self._solver_memory, self._moved = Part(), False
         self._problem: Problem | None = None
         self._priority: Real = np.zeros(scenario.user_count)
         self._binding = False
@@ -128,11 +128,13 @@ class RadioScheduler(Scheduler):
                 f"{bands} sub-bands. All of a set must send: choose fewer, or return weights."
             )
         priority = fair_priority(priority, view.best_snr) if binding else priority
-        self._solver.enter(self._scenario.seed, "allocation", None, view.round)
-        problem = self._problem.for_round(priority, self._solver.context, binding=binding)
+        self._solver_memory.enter(self._scenario.seed, "solver", None, view.round)
+        problem = self._problem.for_round(priority, self._solver_memory.context, binding=binding)
         same = binding == self._binding and np.array_equal(priority, self._priority)
         if self._moved or self._solution is None or not same:
-            solution = self._solve(problem, self._solution, problem.context.rng)
+            solution = self._solve(
+                problem, self._solution, problem.context.shared_stream("allocation")
+            )
             self._solution = completed(problem, solution)
         self._priority, self._binding = priority, binding
         plan = Plan(problem, self._solution, watts(self._scenario.radio.power_dbm))
@@ -167,7 +169,7 @@ class RadioScheduler(Scheduler):
         return super().state() | nest(
             medium=self.medium.state(),
             tracker=self._tracker.state() if self._tracker else {},
-            solver=self._solver.saved_state(),
+            solver=self._solver_memory.saved_state(),
             solution=self._solution.state() if self._solution else {},
             problem={"priority": self._priority, "binding": np.array(self._binding)},
         )
@@ -177,7 +179,7 @@ class RadioScheduler(Scheduler):
         self.medium.restore(part_of(state, "medium"))
         if self._tracker:
             self._tracker.restore(part_of(state, "tracker"))
-        self._solver.restore(part_of(state, "solver"))
+        self._solver_memory.restore(part_of(state, "solver"))
         if solution := part_of(state, "solution"):
             self._solution = Solution.restore(solution)
         self._priority, self._binding = state["problem.priority"], bool(state["problem.binding"])

@@ -109,7 +109,9 @@ class Signal:
         if not self.is_float and (
             payload.dtype != np.uint8 or payload.shape != (math.ceil(self.bits / 8),)
         ):
-            raise ValueError(f"a payload of {payload.nbytes} bytes for {self.bits} packed bits")
+            raise ValueError(
+                f"a payload of {payload.nbytes} bytes for {self.bits} bits from numpy.packbits"
+            )
         if self.erased is not None and len(self.erased) != math.ceil(size / 8):
             raise ValueError(f"an erasure mask of {len(self.erased)} bytes for {size} entries")
         if self.soft is not None and len(self.soft) != size:

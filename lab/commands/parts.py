@@ -10,7 +10,9 @@ from airfed.lab.output.console import Json, out, print_json
 def parts(
     plugins: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KEY=MODULE:NAME]...", help="Plug-ins to show in their place."),
+        typer.Argument(
+            metavar="[KEY[=MODULE:NAME]]...", help="Only these keys, or these plug-ins."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -18,10 +20,9 @@ def parts(
 
     Example: airfed parts uplink.encoder=examples/own_encoder.py:TopK
     """
-    from airfed.common.scenario.load import parse_settings
     from airfed.lab.parts import describe_parts
 
-    described = describe_parts(parse_settings(plugins or []))
+    described = describe_parts(dict(one.partition("=")[::2] for one in plugins or []))
     if as_json:
         print_json(described)
         return

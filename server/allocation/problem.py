@@ -41,7 +41,7 @@ class Problem:
     settings: Allocation
     power_dbm: float
     """The total power, against which the devices' own caps are set."""
-    context: PartContext = field(default_factory=PartContext)
+    context: PartContext = field(default_factory=lambda: PartContext(0, "solver", None, 1, {}))
     """The round, and a state of the solver's own."""
     binding: bool = False
     """Whether every device with a priority must send."""

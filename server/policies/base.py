@@ -66,9 +66,9 @@ class Selection:
     """Whether all the others must send."""
 
 
-def selection_of(policy: Policy, view: View) -> Selection:
+def selection_of(answer: Collection[int] | ArrayLike, view: View) -> Selection:
     """Those who are absent are left out."""
-    answer, users = policy.priority(view), len(view.present)
+    users = len(view.present)
     if isinstance(answer, Set) and answer <= set(range(users)):
         return Selection(np.isin(np.arange(users), list(answer)) * 1.0 * view.present, binding=True)
     weights = np.asarray(answer)

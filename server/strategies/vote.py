@@ -62,7 +62,7 @@ class MajorityVote(WirelessStrategy):
 
     def step(self, round_: int, weights: Real, gradients: Mapping[int, Real]) -> Broadcast:
         tally = self._with_earlier_rounds(self.tally(gradients), len(gradients))
-        vote = pack_signs(tally, self.context.stream("ties"))
+        vote = pack_signs(tally, self.context.shared_stream("ties"))
         return Broadcast(self.facts.steps + 1, vote.tobytes(), self.step_size(round_))
 
     def tally(self, signs: Mapping[int, Real]) -> Real:

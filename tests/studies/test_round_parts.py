@@ -85,7 +85,7 @@ def test_a_sweep_reaches_the_option_of_each(tmp_path):
         ("options.encoder.share=2", "options.encoder.share is 2, but should be less than or equal"),
         ("options.encoder.shar=1", "Did you mean share?"),
         ("options.method.steps=2.5", "options.method.steps is 2.5, but should be a valid integer"),
-        ("options.channel.x=1", "no option of uplink.channel = radio. It has none"),
+        ("options.channel.x=1", "no option of uplink.channel = radio. It has no param"),
         ("options.encodr.share=1", "Did you mean encoder?"),
         ("options.share=1", "options.KIND.NAME"),
     ],
@@ -102,7 +102,7 @@ def test_a_scenario_with_stages_and_options_is_saved_as_it_was(tmp_path):
 
 
 def test_each_part_has_its_user_its_round_its_stream_and_its_state(tmp_path, monkeypatch):
-    seen = {"stage": [], "channel": [], "scheduler": []}
+    seen = {"stage": [], "channel": [], "receiver": [], "scheduler": []}
 
     def note(kind, context):
         context.state["calls"] = calls = context.state.get("calls", np.zeros((), int)) + 1
@@ -115,6 +115,10 @@ def test_each_part_has_its_user_its_round_its_stream_and_its_state(tmp_path, mon
 
     class Twice(Channel):
         needs_radio = True
+
+        def receive(self, signals, states, rng):
+            note("receiver", self.context)
+            return signals
 
         def transmit(self, signal, state, rng):
             note("channel", self.context)
@@ -134,8 +138,37 @@ def test_each_part_has_its_user_its_round_its_stream_and_its_state(tmp_path, mon
     on_devices = [(user, round_, round_) for round_ in range(1, 7) for user in (0, 1)]
     assert [one[:3] for one in seen["stage"]] == [one[:3] for one in seen["channel"]] == on_devices
     assert [one[:3] for one in seen["scheduler"]] == [(None, at, at) for at in range(1, 7)]
-    assert len({one[3] for kind in seen.values() for one in kind}) == 30
+    assert len({one[3] for kind in seen.values() for one in kind}) == 36
     assert summary["channel_uses"] == 2 * summary["uplink_bits"]
+
+
+def test_a_stream_cannot_be_taken_in_a_constructor(tmp_path, in_main):
+    class Early(Stage):
+        def __init__(self, scenario):
+            self.rng = self.context.rng
+
+        def apply(self, update):
+            return update
+
+    with pytest.raises(BadInput, match="not in its constructor"):
+        run(tmp_path, {"uplink.stages": in_main(Early)})
+
+
+def test_a_part_is_told_that_its_own_attributes_do_not_last(tmp_path, in_main, caplog):
+    class Forgetful(Channel):
+        def transmit(self, signal, state, rng):
+            self.state = "bad"
+            return signal
+
+    run(tmp_path, {"uplink.channel": in_main(Forgetful)})
+    assert caplog.text.count("Forgetful sets self.state") == 1
+
+
+def test_a_cell_carries_the_residual_from_call_to_call():
+    keys = {"strategy": "average", "uplink.encoder": "top-k", "uplink.error_feedback": True}
+    cell = lab.Cell("fashion", keys | {"radio.power_dbm": 120})
+    received = [cell.send(cell.allocate({3}), {3: [3, 2, 1]})[3] for _ in range(2)]
+    assert np.ravel(received) == pytest.approx([3, 0, 0, 0, 4, 0], abs=0.01)
 
 
 def test_the_command_lists_parts_with_their_options():
