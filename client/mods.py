@@ -7,7 +7,7 @@ from flwr.clientapp.typing import ClientAppCallable
 from airfed.client.device import devices_of
 from airfed.client.part_state import export_state, import_state, running
 from airfed.client.setup import scenario_of, user_of
-from airfed.client.stages import build_stages
+from airfed.client.stages import Stage, build_stages
 from airfed.common.arrays import Real
 from airfed.common.errors import BadInput
 from airfed.common.link import Link, LinkState
@@ -86,8 +86,9 @@ def as_update(values: object, length: int, key: str, part: object) -> Real:
             f"{key}: {type(part).__name__} must return a real vector of {length} entries, but "
             f"gave {type(values).__name__} of shape {update.shape}."
         )
-    if not np.isfinite(update).all():
-        raise FloatingPointError(f"{type(part).__name__} gave an update that is not finite")
+    # A stage has been given a finite update, whereas a trainer may have diverged.
+    if isinstance(part, Stage) and not np.isfinite(update).all():
+        raise BadInput(f"{key}: {type(part).__name__} gave values that are not finite.")
     return update.astype(np.float32, copy=False)
 
 

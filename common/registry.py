@@ -46,6 +46,8 @@ class Registry(Generic[Built]):
     parts: Mapping[str, Built]
     base: type = object
     """What a plug-in that is a class must derive from."""
+    defining: tuple[str, ...] = ()
+    """Methods of which a plug-in gives at least one, where `base` works without any."""
 
     @property
     def kind(self) -> str:
@@ -64,6 +66,8 @@ class Registry(Generic[Built]):
                 raise BadInput(
                     f"{self.key} is {part.__name__}, which lacks {min(part.__abstractmethods__)}."
                 )
+            if self.defining and isinstance(part, type):
+                self._check_spelling(part)
             return cast(Built, part)
         try:
             return self.parts[name.lower()]
@@ -87,6 +91,16 @@ class Registry(Generic[Built]):
                 f"options.{self.kind}.{min(unknown)} is no option of {self.key} = {named}. {hint}"
             )
         return [self._bind(part, stated) for part in parts]
+
+    def _check_spelling(self, part: type) -> None:
+        """With its one method misspelt, a plug-in would silently be the base class."""
+        if all(getattr(part, name) is getattr(self.base, name) for name in self.defining):
+            for name, _ in inspect.getmembers(part, inspect.isfunction):
+                if not name.startswith("_") and not hasattr(self.base, name):
+                    raise BadInput(
+                        f"{self.key} is {part.__name__}, which has {name} but no "
+                        f"{' or '.join(self.defining)}, so it would do nothing."
+                    )
 
     def _bind(self, part: Any, stated: Mapping[str, Any]) -> Any:
         values = {}

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from airfed.client.stages import build_stages
 from airfed.client.training import build_trainer
 from airfed.common.errors import BadInput, PartFailed
@@ -18,8 +20,17 @@ from airfed.common.plugins import is_plugin, naming_the_plugin
 from airfed.common.scenario import Scenario
 from airfed.common.scenario.load import read_keys
 from airfed.common.scenario.unused import refuse_unused, unused_keys, unused_notes
+from airfed.common.seeding import stream
 from airfed.common.tasks import initial_model
-from airfed.common.tasks.base import LocalData, PreparesModel, SharesPrior, Sums, Task
+from airfed.common.tasks.base import (
+    ComputesGradient,
+    LocalData,
+    PreparesModel,
+    SharesPrior,
+    Sums,
+    Task,
+)
+from airfed.server.federation.costs import Totals
 from airfed.server.storage.run_folder import as_json
 from airfed.server.training import TrainingLoop
 
@@ -90,13 +101,17 @@ def _rehearse(scenario: Scenario, task: Task, data: LocalData) -> None:
     require_memory(needed, f"{where}, with {weights:,} weights and {users} users,", "Lower either.")
     if isinstance(task, PreparesModel):
         task.prepare(model, data.prior() if isinstance(data, SharesPrior) else {})
+    if not isinstance(data, ComputesGradient):
+        loss = data.loss(model, stream(scenario.seed, "rehearsal"))
+        if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.requires_grad):
+            raise BadInput(f"{where}: loss must return one number as a tensor that has a gradient.")
     task.score(_sums(data.validate(model), f"{where}: validate"))
     report = task.report(
         [_sums(data.test(model, model, data.statistics()), f"{where}: test")] * users
     )
     if not isinstance(report, dict) or task.score_name not in report:
         raise BadInput(f"{where}: report must return a dict that holds {task.score_name!r}.")
-    if taken := report.keys() & {"status", "format"}:
+    if taken := report.keys() & {"status", "format", "rounds", "weights", *vars(Totals())}:
         raise BadInput(f"{where}: report returns {min(taken)!r}, which is a key of airfed's own.")
     try:
         json.dumps(report, default=as_json)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,9 +10,10 @@ from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from airfed.common.arrays import Arrays, Mask, Real, bits_of, nest, part_of
-from airfed.common.errors import Diverged, RunFailed
+from airfed.common.errors import Diverged, PartFailed, RunFailed
 from airfed.common.link import Link, Signal
 from airfed.common.link.aircomp import EVERYONE
+from airfed.common.link.modulation import MODULATIONS
 from airfed.common.parts import Part
 from airfed.common.plugins import is_plugin
 from airfed.common.protocol import messages
@@ -130,16 +132,20 @@ class Exchange:
     def _facts(self, schedule: Schedule, senders: Iterable[int]) -> RoundFacts:
         channel = self.link.channel
         links = {user: schedule.links[user].as_estimated() for user in senders}
-        digital = channel.needs_radio and not channel.superposes
+        # A float is one real symbol, whatever the modulation of bits.
+        analog = channel.is_analog(self.scenario.uplink.bits or 0)
+        ber = MODULATIONS["bpsk" if analog else self.scenario.uplink.modulation].ber
+        separate, samples = (
+            channel.needs_radio and not channel.superposes,
+            self.federation.members.samples,
+        )
         return RoundFacts(
             self.federation.replicas.latest.steps,
-            {user: self.federation.members.samples[user] for user in links},
+            {user: samples[user] for user in links},
             links,
-            {
-                user: 1 - 2 * channel.modulation.ber(links[user]) if digital else 1.0
-                for user in links
-            },
+            {user: 1 - 2 * ber(links[user]) if separate else 1.0 for user in links},
             channel.superposes,
+            fmean(samples.values()),
         )
 
     def _grants(self, schedule: Schedule, arrays: ArrayRecord, *, masked: bool) -> list[Message]:
@@ -217,7 +223,7 @@ class Exchange:
         elif isinstance(outcome, np.ndarray) and outcome.shape == weights.shape:
             broadcast, weights = Broadcast(self.rule.facts.steps + 1), outcome.astype(np.float32)
         else:
-            raise RunFailed(
+            raise PartFailed(
                 f"The step of strategy must return a NumPy array of {len(weights)} weights."
             )
         if not np.isfinite(weights).all():

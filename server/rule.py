@@ -27,6 +27,8 @@ class RoundFacts:
     """1 - 2 BER of those links; 1 without a radio, and over the air."""
     superposed: bool = False
     """Whether only the senders' mean is received, under the key -1."""
+    mean_samples: float = 1.0
+    """Over all users, whether they have sent or not."""
 
 
 class Rule(Part, ABC):
@@ -57,7 +59,7 @@ class Rule(Part, ABC):
         return np.ones_like(reliability)
 
     def sample_weights(self, samples: Mapping[int, int]) -> dict[int, float]:
-        """How much each sender's data count, with a mean of 1: over the air, and in the buffers."""
+        """How much each sender's data count over the air and in the buffers; 1 for a mean user."""
         return dict.fromkeys(samples, 1.0)
 
     def reliability(self, user: int) -> float:

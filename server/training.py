@@ -36,7 +36,7 @@ from airfed.common.version import VERSION
 from airfed.server.allocation import solver_named
 from airfed.server.exchange import Exchange, finish
 from airfed.server.federation.costs import ROUND_METRICS
-from airfed.server.storage.run_folder import RunFolder
+from airfed.server.storage.run_folder import RunFolder, as_json
 from airfed.server.strategies import STRATEGIES, WirelessStrategy
 
 DESCRIPTIONS = TypeAdapter(dict[int, Description])
@@ -174,6 +174,12 @@ class TrainingLoop:
     def _test(self, grid: Grid, folder: RunFolder) -> dict[str, Any]:
         tested = self._federation.test(self._round, self._arrays, grid)
         report = self.task.report([tested.get(user) for user in range(self.scenario.user_count)])
+        try:
+            json.dumps(report, allow_nan=False, default=as_json)
+        except ValueError:
+            raise PartFailed(
+                "The task's report holds a number that is not finite. Mend it, and resume."
+            ) from None
         if self.exchange.link.channel.needs_radio:
             report.setdefault("given", {})["uplink_csi"] = self.scenario.radio.csi
 

@@ -100,8 +100,8 @@ def evident_axes(file: ArrayFile, name: str) -> str:
         return axes
     raise BadInput(
         f"{file.path}: the axes of {name} {file.find(name).shape} are ambiguous: {reason}. Name "
-        f"them in order in data.axes, out of: sample, user, subcarrier, rx, tx. The commonest "
-        f'order for such a shape is "{axes or "rx tx sample"}".'
+        f"them in order in data.axes, out of: sample, user, subcarrier, rx, tx. A value looks "
+        f'like "{axes or "rx tx sample"}", but only you know which order is right.'
     )
 
 

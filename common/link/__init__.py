@@ -38,6 +38,7 @@ CHANNELS = Registry[Callable[[Uplink], Channel]](
         "ber": BinarySymmetricChannel,
     },
     Channel,
+    ("transmit", "receive"),
 )
 
 
@@ -132,6 +133,8 @@ def _checked(part: str, signal: Signal, length: int) -> Signal:
             raise ValueError(f"{type(signal).__name__} in place of a Signal")
         signal = signal if signal.length == length else replace(signal, length=length)
         signal.check()
+        if signal.is_float and not np.isfinite(signal.payload).all():
+            raise ValueError("values that are not finite")
     except ValueError as error:
         raise BadInput(f"uplink.{part} gave {error}.") from None
     return signal

@@ -205,7 +205,10 @@ def _settle(scenario: Scenario) -> Scenario:
         "training.final_step": min(final_step, scenario.training.step),
     }
     # Error feedback delays part of each update, and momentum on a delayed signal overshoots.
-    settled["training.momentum"] = 0.0 if scenario.uplink.error_feedback else 0.9
+    lossless = (
+        keys["uplink.encoder"] in {"auto", "float"} and (keys["uplink.bits"] or bits) == FLOAT_BITS
+    )
+    settled["training.momentum"] = 0.0 if keys["uplink.error_feedback"] and not lossless else 0.9
     for file_key, defaults in SETTLED_BY_FILE.items():
         settled |= {} if keys[file_key] else defaults
     if scenario.radio.file:

@@ -111,6 +111,10 @@ def plot_of(panel: Panel, tables: Tables, axes: Sequence[str]) -> Plot:
         _table_with(x, [column], {table: tables[table]}, axes)
         found = (_means(group, x, column, row_key) for group in groups.values())
         curves.append(Curve(name, next(filter(None, found), [])))
+    if panel.y_scale == "log" and any(mean.mean < 0 for curve in curves for mean in curve.means):
+        raise BadInput(
+            f"{y[0]} has negative values, which y_scale = log cannot show. Leave it out."
+        )
     labels = {"x_label": panel.x_label or label(x), "y_label": panel.y_label or label(y[0])}
     return Plot(panel.model_copy(update={"x": x, "y": y, **labels}), curves)
 
@@ -130,6 +134,7 @@ def _table_with(x: str, y: Sequence[str], tables: Tables, axes: Sequence[str]) -
     is_learning = x not in axes and any(name.startswith("validation_") for name in y)
     meant = [table for table in found if ROW_KEYS.get(table) == x]
     meant += ["curves"] * is_learning + ["results"] * (x in axes or "curves" not in found)
+    meant += ["by_user"] * (x in axes)
     if chosen := found if len(found) == 1 else [table for table in meant if table in found]:
         return chosen[0]
     raise BadInput(
@@ -148,7 +153,11 @@ def _means(rows: list[Row], x: str, y: str, row_key: str | None) -> list[Mean]:
     for group in matched.values():
         places = [row[x] for row in group]
         place = places[0] if len(set(places)) == 1 else statistics.fmean(places)
-        means.append(mean_of(place, [row[y] for row in group]))
+        # A run's users are no independent draws, so each seed counts once.
+        by_seed: dict[Any, list[float]] = defaultdict(list)
+        for row in group:
+            by_seed[row["seed"]].append(row[y])
+        means.append(mean_of(place, list(map(statistics.fmean, by_seed.values()))))
     return sorted(means, key=lambda one: one.x) if all(is_number(m.x) for m in means) else means
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from airfed.common.errors import RunFailed
+from airfed.common.errors import PartFailed
 from airfed.server.allocation.problem import Problem, Solution, Solver
 
 SLACK = 1 + 1e-6
@@ -15,7 +15,7 @@ def checked(solve: Solver) -> Solver:
     def solve_and_check(problem: Problem, previous: Solution | None, rng: Generator) -> Solution:
         solution = solve(problem, previous, rng)
         if fault := _fault(problem, solution):
-            raise RunFailed(f"The plan of allocation.solver is infeasible: {fault}.")
+            raise PartFailed(f"The plan of allocation.solver is infeasible: {fault}.")
         return solution
 
     return solve_and_check

@@ -142,7 +142,10 @@ class Members:
         if not 0 <= (user := greeting.user) < users:
             self._ignored.add(node)
             return
-        description = read_description(greeting.description)
+        try:
+            description = read_description(greeting.description)
+        except ValueError as error:
+            raise ValueError(f"user {user}: {error}") from None
         if user in self.joined:
             raise ValueError(f"two nodes both claim to be user {user}.")
         if (before := self.descriptions.get(user, description)) != description:

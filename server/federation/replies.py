@@ -72,8 +72,10 @@ def read_description(text: str) -> Description:
     shape = description.shape
     if not (0 < len(shape) <= 8 and min(shape) > 0 and math.prod(shape) <= LARGEST_SAMPLE):
         raise ValueError(f"its samples have the shape {shape[:8]}.")
-    if not 0 < description.samples <= MOST_SAMPLES or len(description.digest) > 128:
-        raise ValueError("the description of its data is absurd.")
+    if not 0 < description.samples <= MOST_SAMPLES:
+        raise ValueError(f"it describes {description.samples} samples, and needs 1 to a billion.")
+    if len(description.digest) > 128:
+        raise ValueError("the digest in its description has over 128 characters.")
     return replace(description, origin=printable(description.origin))
 
 

@@ -21,4 +21,5 @@ POLICIES = Registry[Callable[[Scenario], Policy]](
         "proportional-fair": ProportionalFair,
     },
     Policy,
+    ("priority",),
 )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from airfed.common.arrays import Index, Mask, Real
-from airfed.common.errors import RunFailed
+from airfed.common.errors import PartFailed
 from airfed.common.parts import Part
 from airfed.common.protocol.messages import Report
 from airfed.common.radio import UplinkChannels
@@ -74,12 +74,12 @@ def selection_of(answer: Collection[int] | ArrayLike, view: View) -> Selection:
     weights = np.asarray(answer)
     numeric = weights.shape == (users,) and weights.dtype.kind in "biuf"
     if not (numeric and np.all((weights >= 0) & np.isfinite(weights))):
-        raise RunFailed(
+        raise PartFailed(
             f"scheduler gave {answer!r} in round {view.round}. It must give a set of "
             f"users from 0 to {users - 1}, or {users} finite weights that are not negative."
         )
     if users > 2 and weights.dtype.kind in "iu" and set(weights.tolist()) == set(range(users)):
-        raise RunFailed(
+        raise PartFailed(
             f"scheduler gave {answer!r} in round {view.round}, which could be users or their "
             "weights. Return users as a set, and weights as floats."
         )

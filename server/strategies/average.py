@@ -24,15 +24,15 @@ class GradientAveraging(WirelessStrategy):
 
     def aggregate(self, gradients: Mapping[int, Real]) -> Real:
         # Over the air, the one update that is received is the weighted mean already.
-        shares = self.sample_weights({user: self.facts.samples.get(user, 1) for user in gradients})
-        terms = (shares[user] * gradients[user] for user in gradients)
+        shares = self.sample_weights(self.facts.samples)
+        terms = (shares.get(user, 1.0) * gradients[user] for user in gradients)
         return sum(terms, np.zeros(len(next(iter(gradients.values()))))) / len(gradients)
 
     def sample_weights(self, samples: Mapping[int, int]) -> dict[int, float]:
         if self.scenario.training.weighting == "equal":
             return super().sample_weights(samples)
-        total = sum(samples.values())
-        return {user: count * len(samples) / total for user, count in samples.items()}
+        # Against the round's senders alone, one who sends by itself would lose its weight.
+        return {user: count / self.facts.mean_samples for user, count in samples.items()}
 
     def _direction(self, gradient: Real) -> Real:
         training, moments, steps = self.scenario.training, self.context.state, self.facts.steps + 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from airfed.common.errors import RunFailed
+from airfed.common.errors import BadInput
 from airfed.common.link import Link
 from airfed.common.scenario import load_scenario
 from airfed.server.policies import POLICIES, Coverage, Policy, View
@@ -95,5 +95,5 @@ def test_a_policy_may_choose_a_set_by_reports_which_are_counted(tmp_path, monkey
 
 def test_a_policy_that_names_strangers_stops_the_run(tmp_path, monkeypatch):
     monkeypatch.setitem(POLICIES.parts, "mine", Strangers)
-    with pytest.raises(RunFailed, match=r"gave \{99\} in round 1"):
+    with pytest.raises(BadInput, match=r"gave \{99\} in round 1"):
         train(tmp_path, TINY | {"scheduler": "mine"})

@@ -24,6 +24,12 @@ def test_averaging_finds_the_mean_of_all_samples(toy, link, weighting, mean):
     assert weights_of(run) == pytest.approx([mean] * 3, abs=0.01)
 
 
+def test_users_who_send_by_turns_keep_their_weights(toy):
+    keys = {"scheduler": "round-robin", "options.scheduler.users": 1, "rounds": 300}
+    run = toy(keys | {"training.step": 0.4, "training.final_step": 0.01})
+    assert weights_of(run) == pytest.approx([0.1] * 3, abs=0.01)
+
+
 def reference(optimizer, steps):
     """PyTorch's descent on the pooled samples of both users."""
     model = Quadratic(None).build_model(None)

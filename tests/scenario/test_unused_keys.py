@@ -16,6 +16,8 @@ IDLE = [
     ("quick", {"strategy": "average", "uplink.dither": 0}),
     ("quick", {"strategy": "average", "uplink.vote": "majority"}),
     ("quick", {"uplink.vote": "majority", "uplink.sign_error": 0.1}),
+    ("quick", {"strategy": "average", "uplink.modulation": "16qam"}),
+    ("quick", {"strategy": "average", "uplink.error_feedback": True}),
     ("quick", {"radio.csi_error": 1.0}),
     ("quick", {"allocation.solver": "ofdma", "allocation.tie_aware": True}),
     ("quick", {"allocation.discrete": "projection"}),

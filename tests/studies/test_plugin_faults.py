@@ -117,6 +117,23 @@ class OtherName(Quadratic):
         return {"loss": 1}
 
 
+class Misspelt(Channel):
+    def transmitt(self, signal, state, rng):
+        return signal
+
+
+class NotFinite(Channel):
+    def transmit(self, signal, state, rng):
+        return replace(signal, payload=np.full(3, np.nan))
+
+
+class Detached(Quadratic):
+    def load(self, user):
+        data = Points(1, 0.0)
+        data.loss = lambda model, rng: torch.ones(())
+        return data
+
+
 class NoStep(WirelessStrategy):
     pass
 
@@ -141,6 +158,9 @@ class OwnHook(GradientAveraging):
         ("task", NoReport, r"KeyError: 'accuracy' \(NoReport.report"),
         ("task", OtherName, "OtherName: report must return a dict that holds 'error'"),
         ("task", Points, "Points does not fit its interface: TypeError"),
+        ("uplink.channel", Misspelt, "has transmitt but no transmit or receive"),
+        ("uplink.channel", NotFinite, "uplink.channel gave values that are not finite"),
+        ("task", Detached, "Detached: loss must return one number as a tensor that has a gradient"),
         ("strategy", NoStep, "NoStep, which lacks step"),
         ("strategy", KeepsADict, "KeepsADict keeps a dict under 'last'"),
         ("strategy", OwnHook, "OwnHook overrides aggregate_train"),

@@ -8,7 +8,7 @@ import pytest
 
 from airfed import lab
 from airfed.common import plugins
-from airfed.common.errors import BadInput, RunFailed
+from airfed.common.errors import BadInput
 from airfed.common.link import Link, LinkState
 from airfed.common.scenario import load_scenario
 from airfed.server.policies import Policy
@@ -190,7 +190,7 @@ def test_an_infeasible_plan_stops_the_run(run, in_main, change, cause):
         plan = {"devices": [0, 1], "bands": [0, 1], "shares": [0.5, 0.5], "reflection": [1] * 40}
         return problem.scored(**plan | change)
 
-    with pytest.raises(RunFailed, match=cause):
+    with pytest.raises(BadInput, match=cause):
         run({"allocation.solver": in_main(solve)})
 
 
@@ -204,5 +204,5 @@ def test_a_list_that_could_be_users_or_weights_is_refused(run, in_main):
         def priority(self, view):
             return np.argsort(view.heard)
 
-    with pytest.raises(RunFailed, match="users or their weights"):
+    with pytest.raises(BadInput, match="users or their weights"):
         run({"scheduler": in_main(Ranking)})

@@ -207,6 +207,7 @@ def test_a_column_of_two_tables_gives_the_curve_that_was_meant_or_a_message(tmp_
     assert runs(x="energy_j", y="validation_nmse_db") == [[2, 2]] * 2
     assert runs(x="energy_j", y="nmse_db") == [[2]] * 2
     assert runs(x="radio.power_dbm", y="validation_nmse_db") == [[2, 2]]
+    assert runs(x="radio.power_dbm", y="participation") == [[2, 2]]
     with pytest.raises(BadInput, match="results and curves"):
         runs(x="energy_j", y="uplink_bits")
     assert runs(x="energy_j", y="uplink_bits", table="curves") == [[2, 2]] * 2
