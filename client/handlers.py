@@ -2,6 +2,7 @@
 
 import math
 from contextlib import nullcontext
+from typing import cast
 
 import numpy as np
 from flwr.app import Context, Message, MetricRecord, RecordDict
@@ -75,7 +76,8 @@ def _local_training(
         model.train()
     mask = shared_mask(model, scenario.seed, grant.round)
     rng = stream(scenario.seed, "batch", user_of(context), grant.round)
-    direct = data if isinstance(data, ComputesGradient) else None
+    # Asked of the class, a protocol's answer is cached.
+    direct = cast(ComputesGradient, data) if issubclass(type(data), ComputesGradient) else None
 
     def gradient(weights: Real) -> Real:
         set_weights(model, weights)

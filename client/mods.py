@@ -41,7 +41,7 @@ def downlink_mod(message: Message, context: Context, call_next: ClientAppCallabl
         state.setdefault(BUFFERS, to_record({})).update(content[BUFFERS])  # type: ignore[arg-type]
     if STATE in content:
         import_state(context, from_record(content[STATE]))
-    messages.put(state, Broadcast(broadcast.steps))
+    state[Broadcast.__name__] = content[Broadcast.__name__]
     content[WEIGHTS], content[BUFFERS] = state[WEIGHTS].copy(), state[BUFFERS].copy()
 
     reply = call_next(message, context)

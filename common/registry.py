@@ -6,7 +6,7 @@ A part's options are the keyword-only parameters of its class or function.
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, Generic, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
@@ -49,7 +49,7 @@ class Registry(Generic[Built]):
     defining: tuple[str, ...] = ()
     """Methods of which a plug-in gives at least one, where `base` works without any."""
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """Its options stand under `options.KIND`."""
         return self.key.removesuffix(".name").rpartition(".")[2]
@@ -78,6 +78,8 @@ class Registry(Generic[Built]):
 
     def configured(self, name: str, options: Options) -> Built:
         """The part with its options filled in."""
+        if self.kind not in options:
+            return cast(Built, self._bind(self[name], {}))
         return self.all_configured([name], options)[0]
 
     def all_configured(self, names: Sequence[str], options: Options) -> list[Built]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 import safetensors.torch
@@ -96,9 +96,9 @@ class SharesMask(Protocol):
 
 def shared_mask(model: nn.Module, seed: int, round_: int) -> Mask | None:
     """The weights that take part in a round, if the model drops the same ones for all users."""
-    if not isinstance(model, SharesMask):
+    if not issubclass(type(model), SharesMask):
         return None
-    return np.asarray(model.shared_mask(stream(seed, "mask", 0, round_)))
+    return np.asarray(cast(SharesMask, model).shared_mask(stream(seed, "mask", 0, round_)))
 
 
 def gradient_of(loss: torch.Tensor, model: nn.Module, penalty: float = 0.0) -> Real:

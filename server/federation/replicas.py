@@ -49,9 +49,10 @@ class Replicas:
         steps, contents, extra_bits = self.latest.steps, {}, 0
         # A strategy's own hooks may have changed the model since the step.
         whole, intact, self._model = None, self._model == dict(arrays), dict(arrays)
+        with_vote, stamp = records(self.latest), records(Broadcast(steps))
         for user, step in held.items():
             voted = intact and step == steps - 1 and self.latest.vote is not None
-            content = contents[user] = records(self.latest if voted else Broadcast(steps))
+            content = contents[user] = RecordDict({**(with_vote if voted else stamp)})
             if not (voted or (intact and step == steps)):
                 content[WEIGHTS] = arrays
             if step == steps - 1 and self._changed:

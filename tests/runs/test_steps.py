@@ -83,8 +83,8 @@ def test_the_step_neither_rises_nor_turns_negative(preset, decay):
 
 def test_weights_that_go_down_as_signs_keep_their_scale(toy):
     """All weights are 2, so their signs times their mean magnitude are exact."""
-    exact, signs = (toy({"rounds": 1, "downlink.bits": bits}) for bits in (32, 1))
-    assert weights_of(signs) == pytest.approx(weights_of(exact))
+    run = toy({"rounds": 1, "downlink.bits": 1})
+    assert weights_of(run) == pytest.approx(2 - 0.1 * CURVATURE.numpy() * (2 - 0.1))
 
 
 @pytest.mark.parametrize("bits", [1, 2, 3])
