@@ -22,6 +22,7 @@ from airfed.common.estimation.pilots import (
 )
 
 ENTRIES_AT_ONCE = 2**18
+"""Chosen by hand: larger batches save overhead, and take more memory."""
 
 
 @dataclass(frozen=True)

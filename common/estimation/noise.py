@@ -12,15 +12,21 @@ from airfed.common.radio.antennas import LinearArray
 from airfed.common.seeding import stream
 
 QUIET_SHARE = 0.25
+"""Chosen by hand: a smaller share is more likely to be free of signal, and is noisier."""
 MOST_FITTED_ENTRIES = 512
+"""Chosen by hand: larger arrays have empty beams enough, and fits take time."""
 TRIALS = (1, 0.2, 0.03, 0.003)
 """Shares of the first figure, under which paths are sought."""
 MOST_PATHS = 20
+"""Chosen by hand: more leave less signal in the residual, and take longer."""
 MOST_FITTED = 0.8
 """The share of a sample's entries that the unknowns of its paths may number."""
 FEW_ENTRIES = 64
+"""Chosen by hand: up to this size, a rich channel can show a high SNR by chance."""
 LEAST_TELLING_SNR, LEAST_TELLING_SNR_OF_FEW = 0.4, 20
+"""Linear, chosen by hand: higher ones refuse more weak channels, and pass fewer rich ones."""
 SNRS = np.geomspace(0.1, 1e8, 181)
+"""Linear, in steps of 0.5 dB, which is finer than one sample can tell."""
 ROUNDING = 1e-14
 """Pilots with no noise at all are given as much as single precision has."""
 

@@ -2,6 +2,7 @@
 
 FILTERS = 128
 UNITS = 1024
+"""These two are the paper's sizes."""
 PRINTED_WEIGHTS = 3 * (3 * FILTERS * 9) + FILTERS * 9 * UNITS // 2
 """The paper's P: it feeds the dense layer 3x3 features, halves it, and omits the output layer."""
 

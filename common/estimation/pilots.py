@@ -15,6 +15,7 @@ Estimator: TypeAlias = Callable[[Complex, Real], Complex]
 """From (sample, subcarrier, rx, pilot) pilots and each sample's noise variance to the channels."""
 
 SHIFT_DRAWS = 500
+"""Chosen by hand: more lower the side lobe a little. A change alters stored models' pilots."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from numpy.random import Generator
 from airfed.common.arrays import Complex, Real, complex_normal
 
 OVERSAMPLING = 2
+"""Grid points a beam width. At 2 a peak loses under 1 dB, and interpolation finds its place."""
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ from airfed.common.arrays import Complex, Index, Real, power
 from airfed.common.estimation.pilots import PLAIN, PilotScheme, per_sample
 
 MOST_PATHS = 16
+"""Chosen by hand, as for NOMP: more would serve richer channels, and take longer."""
 TURNS = 33
 """The phase ramps tried at each end, within half a DFT bin to either side."""
 FALSE_ALARMS = 0.01
+"""Chosen by hand, as for NOMP: a higher share finds weaker paths, and fits more noise."""
 
 
 def adce(pilots: Complex, noise_var: Real, sounding: PilotScheme = PLAIN) -> Complex:

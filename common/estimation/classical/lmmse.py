@@ -21,10 +21,13 @@ from airfed.common.estimation.pilots import (
 GROUPS = 16
 """Neighbouring users pool their rx and tx covariances in at most this many groups."""
 MOST_MODES = 2048
+"""Chosen by hand: the mixture's time grows with the cube of the terms that it keeps."""
 MOST_FULL_ENTRIES = 2**24
 """Covariances with no structure are used while all users' together are no larger."""
 MOST_FULL_SIZE = 1024
+"""Chosen by hand: the entries of a channel whose covariance still factors in about a second."""
 LOADINGS = (0, 1e-4, 1e-3, 1e-2, 1e-1, 1)
+"""White shares to try, a decade apart: more suit a covariance from fewer samples."""
 
 
 def unit_energy(channels: Complex) -> Complex:

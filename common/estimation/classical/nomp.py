@@ -14,10 +14,13 @@ from airfed.common.radio.antennas import LinearArray
 EFFORT = Effort(
     max_paths=16, peaks_per_stage=1, steps_per_stage=3, final_steps=8, false_alarms=0.01
 )
+"""One path a stage, as NOMP is defined. The rest is chosen by hand, for accuracy before time."""
 CASCADE_EFFORT = replace(EFFORT, max_paths=36)
 """A cascade has a path for each pair of paths of its two links."""
 RICH_EFFORT = replace(EFFORT, max_paths=96, hurries=True)
+"""Chosen by hand: more paths gain at high SNR, and time grows with their cube."""
 MOST_RICH_ENTRIES = 1024
+"""Chosen by hand: on larger channels, so many paths would take most of a run's time."""
 
 
 def nomp(

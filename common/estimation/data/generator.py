@@ -11,7 +11,9 @@ from airfed.common.arrays import Complex, Index, Real, complex_normal
 from airfed.common.radio.antennas import LinearArray
 
 TAPS = 4
+"""Chosen by hand: few enough for 16 subcarriers to resolve."""
 ROLL_OFF = 0.8
+"""Chosen by hand: a high one keeps nearly all of a pulse within the taps."""
 HALF_PLANE = (-np.pi / 2, np.pi / 2)
 
 

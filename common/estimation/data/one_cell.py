@@ -8,6 +8,7 @@ from airfed.common.radio.geometry import BASE_STATION_M, direction_cosine, place
 from airfed.common.scenario import Scenario
 
 SPREAD = math.radians(22.5)
+"""As wide as a sector of the default scenario: the half plane over 8 users."""
 
 
 def sector_in_cell(scenario: Scenario, user: int) -> tuple[float, float]:

@@ -24,6 +24,7 @@ from airfed.common.units import from_db
 Channels: TypeAlias = SimulatedChannels | FileChannels | Complex
 """Indexed by (realization, subcarrier), each gives an (rx, tx) matrix."""
 COVARIANCE_SAMPLES = 2000
+"""Chosen by hand: more give a user a truer covariance, for more time and memory."""
 COVARIANCE_ENTRIES = 2**21
 """So many are summed at once. The sums need several copies of them, at 32 MiB each."""
 

@@ -12,9 +12,13 @@ from airfed.common.estimation.learned.residual_correction import residual_correc
 from airfed.common.radio.antennas import OVERSAMPLING
 
 FEATURES = 28
+"""As many as `_features` makes."""
 HIDDEN = 16
+"""Chosen by hand: a wider layer costs uplink bits, and time in every beam."""
 NOISE_REACH = 10
+"""Chosen by hand: the squared distance, in noise variances, at which a candidate loses weight."""
 FIRST_LOGITS = (3.0, 0.0, 0.0, -0.5, -1.0, -3.0, -3.0)
+"""Chosen by hand, so that the untrained gate gives about the guarded path estimate."""
 
 
 class BeamspaceMixer(nn.Module):

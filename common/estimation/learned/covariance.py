@@ -12,6 +12,7 @@ from airfed.common.estimation.noise import noise_under_spectrum
 from airfed.common.radio.antennas import OVERSAMPLING
 
 MOST_MODES = 512
+"""Chosen by hand: more eigenvectors serve richer channels, and enlarge the model's file."""
 LOADINGS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 0.5, 1])[:, None]
 """White shares of the covariance. Each sample takes the one under which it is most likely."""
 

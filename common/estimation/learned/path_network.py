@@ -18,9 +18,13 @@ from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, t
 from airfed.common.radio.antennas import LinearArray, neighbours
 
 MOST_PATHS = 12
+"""Chosen by hand: room for the default 5 and for doubtful ones. Time grows with the cube."""
 MOST_PATHS_WITH_GATE = 20
+"""Chosen by hand, for the richer channels that a gate is meant for."""
 FEATURES = 6
+"""As many as `_describe` makes."""
 HIDDEN = 16
+"""Chosen by hand: each unit costs 9 bits of every vote."""
 
 
 class LearnedArray(nn.Module):

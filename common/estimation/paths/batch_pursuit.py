@@ -13,8 +13,11 @@ from airfed.common.estimation.paths.peaks import Spectrum, principal
 from airfed.common.radio.antennas import LinearArray
 
 FALSE_ALARMS = 0.1
+"""Chosen by hand, ten times NOMP's, since the Wiener filter shrinks a doubtful path."""
 PEAKS_A_PASS = 4
+"""Chosen by hand: more save passes, and add more paths that must be dropped again."""
 MOST_PASSES = 24
+"""Chosen by hand: it bounds the time of a sample that does not settle."""
 SETTLED = 2.0
 """A step that promises less energy than this is the last one..."""
 SETTLED_SHARE = 0.3
@@ -22,6 +25,7 @@ SETTLED_SHARE = 0.3
 NEEDED = 0.7
 """A path must be worth this share of the threshold for a peak."""
 SAFE_STEP = 0.05
+"""Chosen by hand: the largest last step, times the aperture, that is taken unchecked."""
 
 
 def find_paths(

@@ -19,8 +19,11 @@ EFFORT = Effort(
     false_alarms=0.03,
     prunes=True,
 )
+"""Chosen by hand: lighter than NOMP's, as a cascade takes several pursuits."""
 STARTS = 3
+"""Chosen by hand: more starts escape more wrong factorings, and take longer."""
 PASSES = 2
+"""Chosen by hand: the turns between the two links, each of which costs two pursuits."""
 PATH_COST = 6
 """The energy that a path must explain to count in a factoring's favour."""
 

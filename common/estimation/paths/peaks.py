@@ -12,6 +12,7 @@ from airfed.common.radio.antennas import OVERSAMPLING, LinearArray
 SIDE_LOBE = 0.1
 """Peaks below this share of the strongest may be its side lobes, which stand at -13 dB."""
 MOST_SNAPSHOTS = 8
+"""Chosen by hand: more mixtures of taps show weaker paths, and slow the search."""
 
 
 class Spectrum:
