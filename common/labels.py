@@ -5,7 +5,20 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 UNITS = {"db": "dB", "dbm": "dBm", "s": "s", "j": "J", "w": "W", "hz": "Hz", "m": "m"}
-CAPITALS = {"adce", "ber", "csi", "lmmse", "ls", "mmse", "nmse", "nomp", "ris", "rmse", "snr"}
+CAPITALS = {
+    "adce",
+    "ber",
+    "csi",
+    "gmm",
+    "lmmse",
+    "ls",
+    "mmse",
+    "nmse",
+    "nomp",
+    "ris",
+    "rmse",
+    "snr",
+}
 
 
 def label(name: str) -> str:

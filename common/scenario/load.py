@@ -24,7 +24,7 @@ SETTLED_BY_FILE: dict[str, dict[str, Any]] = {
     "data.file": {"data.rx": 32, "data.tx": 128, "data.array": "imperfect"},
 }
 """For each file key, the keys that follow from it, with their values when there is no file."""
-PATH_KEYS = {name for name in DEFAULTS if name.endswith((".file", ".folder"))}
+PATH_KEYS = {name for name in DEFAULTS if name.endswith(("file", ".folder"))}
 TEXT_KEYS = {*PATH_KEYS, "data.variable", "data.axes", "data.position"}
 TEXT_KEYS |= {f"radio.{link}" for link in LINK_AXES}
 MAX_TOML_BYTES = 2**20

@@ -15,6 +15,7 @@ BASELINES = {
     "ls": "Least squares",
     "lmmse": "LMMSE, all users' covariance",
     "lmmse_per_user": "LMMSE, each user's own",
+    "gmm": "Gaussian mixture, all users' data",
     "nomp": "NOMP, nominal array",
     "nomp_true_array": "NOMP, told the true array",
     "adce": "ADCE",

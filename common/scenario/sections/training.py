@@ -19,7 +19,9 @@ class Training(Section):
     decay: Choice[Literal["geometric", "linear"]] = key(
         "geometric", "How the step size falls: geometric or linear."
     )
-    batch: Whole = key(1, "Samples in each user's gradient.", ge=1, le=4096)
+    batch: Whole = key(
+        1, "Samples in each user's gradient; for the ensemble, blocks of them.", ge=1, le=4096
+    )
     optimizer: Choice[Literal["adam", "sgd"]] = key("adam", "For averaging: adam or sgd.")
     weighting: Choice[Literal["samples", "equal"]] = key(
         "samples", "For averaging: a user counts by its number of samples, or all count equal."

@@ -1,0 +1,21 @@
+"""The noise variance that comes with a file of pilots."""
+
+import numpy as np
+
+from airfed.common.arrays import Mask, Real
+from airfed.common.errors import BadInput
+from airfed.common.files.array_file import ArrayFile
+
+
+def given_noise_var(file: ArrayFile, stated: float | None, key: str, live: Mask) -> Real | None:
+    """Of the file's `live` samples: what is `stated` under `key`, or else its array noise_var."""
+    if stated is None and "noise_var" not in file.arrays:
+        return None
+    where = f"{file.path}: noise_var" if stated is None else key
+    given = np.ravel(file["noise_var"] if stated is None else stated)
+    if len(given) not in {1, len(live)} or np.iscomplexobj(given):
+        raise BadInput(f"{where} must be one real number, or one for each of {len(live)} samples.")
+    variances: Real = np.broadcast_to(given.astype(float), len(live))[live]
+    if not np.all((variances > 0) & np.isfinite(variances)):
+        raise BadInput(f"{where} must be above 0: it is a linear variance, not decibels.")
+    return variances
