@@ -10,6 +10,7 @@ import numpy as np
 from airfed.benchmarks.timing import best_s
 from airfed.common.arrays import Complex, Real
 from airfed.common.estimation.classical.nomp import nomp
+from airfed.common.estimation.data.sources import Source
 from airfed.common.estimation.data.training_set import pick
 from airfed.common.estimation.pilots import PLAIN, Estimator, error_ratios
 from airfed.common.learning.threads import one_thread
@@ -36,7 +37,7 @@ def measure() -> list[dict[str, object]]:
     for rx, tx, span, count in CASES:
         task = EstimationTask(load_scenario("ideal-array", {"data.rx": rx, "data.tx": tx}))
         rng, users = stream(0, "benchmark"), task.scenario.user_count
-        held = [task.load(user).held_out for user in range(users)]
+        held = [Source(task.scenario).splits(user).held_out for user in range(users)]
         channels = np.concatenate(
             [one[pick(one, np.arange(count // users), span, rng)] for one in held]
         )

@@ -1,11 +1,12 @@
 """What every trained estimator has in common."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from pydantic import TypeAdapter
 from torch import Tensor, nn
 
@@ -20,9 +21,8 @@ from airfed.common.estimation.pilots import (
     on_off_patterns,
     per_sample,
 )
-
-ENTRIES_AT_ONCE = 2**18
-"""Chosen by hand: larger batches save overhead, and take more memory."""
+from airfed.common.estimation.ports import PortLayout
+from airfed.common.estimation.recorruption import LEAST_ADDED, Recorrupted, signal_power
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,24 @@ class Design:
     units: int = 1024
     dropout: float = 0.5
     options: dict[str, Any] = field(default_factory=dict)
+    has_labels: bool = True
+    rx_shape: tuple[int, ...] | None = None
+    tx_shape: tuple[int, ...] | None = None
+    rx_polarization: str = "single"
+    tx_polarization: str = "single"
+    wideband: bool = False
+    patterns: bool = False
+    in_ensemble: bool = False
+    """For paths: whether it is a part of the ensemble, whose channels and array may be any."""
+    pilot_matrix: tuple[tuple[complex, ...], ...] | None = None
+    """(tx, pilot), from `data.pilot_file`."""
+
+    @property
+    def layouts(self) -> tuple[PortLayout, PortLayout]:
+        return (
+            PortLayout.of(self.rx, self.rx_shape, self.rx_polarization),
+            PortLayout.of(self.tx, self.tx_shape, self.tx_polarization),
+        )
 
     @cached_property
     def sounding(self) -> PilotScheme:
@@ -52,13 +70,18 @@ class Design:
             patterns = on_off_patterns(self.rx - 1, self.leakage, self.insertion_loss)
         elif self.ris == "dft":
             patterns = dft_patterns(self.rx - 1, self.insertion_loss)
-        if self.pilots and self.pilots < self.tx:
+        if self.pilot_matrix:
+            precoder = np.array(self.pilot_matrix)
+        elif self.pilots and self.pilots < self.tx:
             design = chirp_precoder if self.pilot_design == "chirp" else dft_precoder
             precoder = design(self.tx, self.pilots)
         return PilotScheme(patterns, precoder)
 
 
 DESIGN = TypeAdapter(Design)
+FIELDS = [one.name for one in fields(Design)]
+OPTIONAL = FIELDS[FIELDS.index("options") :]
+"""A model file states these only where they are set."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +93,8 @@ class Batch:
     labels: Complex
     pooled: Complex | None = None
     """(sample, rx, tx): what each realization put into the users' covariance, or zero."""
+    from_pilots: bool = False
+    """Whether the labels are least-squares estimates, with noise independent of the pilots'."""
 
 
 class ChannelModel(nn.Module):
@@ -84,6 +109,10 @@ class ChannelModel(nn.Module):
     takes_any_rx = False
     """Whether it also serves users with another number of antennas than it was trained for."""
     uses_noise_var = False
+    entries_at_once = 2**18
+    """Of `estimate`. Chosen by hand: larger batches save overhead, and take more memory."""
+    batch_entries = 0
+    """If set, `training.batch` counts blocks of as many samples as hold so many entries."""
     activations = 0
     """Numbers that training keeps for each entry of a batch, for the check on memory."""
 
@@ -94,7 +123,21 @@ class ChannelModel(nn.Module):
     def loss(self, batch: Batch) -> Tensor:
         inputs, scale = self._inputs(batch.pilots)
         error = self(inputs) - torch.tensor(batch.labels / scale, dtype=torch.complex64)
+        if batch.from_pilots and (precoder := self.design.sounding.precoder) is not None:
+            error = error @ torch.tensor(precoder, dtype=torch.complex64)
         return torch.view_as_real(error).square().sum(-1).mean()
+
+    def loss_without_labels(self, pilots: Complex, noise_var: Real, rng: Generator) -> Tensor:
+        """A squared error of recorrupted pilots has the same mean gradient as that of labels."""
+        return self.loss(self.recorrupted(pilots, noise_var, rng))
+
+    def recorrupted(self, pilots: Complex, noise_var: Real, rng: Generator) -> Batch:
+        """Pairs of samples, at SNRs that are spread from just below the pilots' own to 0 dB."""
+        most = np.maximum(signal_power(pilots, noise_var) / noise_var, 1)
+        added = LEAST_ADDED * (most / LEAST_ADDED) ** rng.random(len(pilots))
+        both = Recorrupted.of(pilots, noise_var, added, rng)
+        labels = self.design.sounding.least_squares(both.targets)
+        return Batch(both.pilots, both.noise_var, labels, from_pilots=True)
 
     def stages(self, pilots: Complex, noise_var: Real) -> tuple[Complex, Complex]:
         """One batch's estimates, and the same before any step that would hide a divergence."""
@@ -111,13 +154,15 @@ class ChannelModel(nn.Module):
         """Channels from (sample, subcarrier, rx, pilot) pilots of any scale."""
         if noise_var is None:
             noise_var = self.noise_var(pilots)
-        step = max(1, ENTRIES_AT_ONCE // pilots[0].size)
+        step = max(1, self.entries_at_once // pilots[0].size)
         batches = (np.split(part, range(step, len(pilots), step)) for part in (pilots, noise_var))
         return np.concatenate([estimates for estimates, _ in map(self.stages, *batches)])
 
     def get_extra_state(self) -> Tensor:
         """A model file holds its design, so that it can be used without its scenario."""
-        text = DESIGN.dump_json(self.design, exclude=None if self.design.options else {"options"})
+        usual, design = Design(0, 0), self.design
+        unset = {name for name in OPTIONAL if getattr(design, name) == getattr(usual, name)}
+        text = DESIGN.dump_json(design, exclude=unset)
         return torch.frombuffer(bytearray(text), dtype=torch.uint8)
 
     def set_extra_state(self, state: Any) -> None:

@@ -29,7 +29,7 @@ class PilotScheme:
     patterns: Complex | None = None
     """(frame, 1 + element) of a RIS, whose H holds the direct channel above the cascaded one."""
     precoder: Complex | None = None
-    """(tx, pilot) with orthonormal columns, where there are fewer pilots than antennas."""
+    """(tx, pilot) of full column rank. The built-in ones have orthonormal columns."""
 
     @property
     def is_plain(self) -> bool:
@@ -39,6 +39,10 @@ class PilotScheme:
         """The pilots without their noise."""
         seen = channels if self.precoder is None else channels @ self.precoder
         return seen if self.patterns is None else self.patterns @ seen
+
+    def as_matrix(self, rx: int, tx: int) -> Complex:
+        """(entry of the channel, entry of the pilots)."""
+        return self.apply(np.eye(rx * tx, dtype=complex).reshape(-1, rx, tx)).reshape(rx * tx, -1)
 
     def observe(self, channels: Complex, snr: Real | float, rng: Generator) -> tuple[Complex, Real]:
         """Pilots, and their noise variance: each sample's mean power over the linear `snr`."""
@@ -51,7 +55,12 @@ class PilotScheme:
     def least_squares(self, pilots: Complex, noise_var: Real | None = None) -> Complex:
         """The channel of least energy that explains the pilots exactly."""
         rows = pilots if self.patterns is None else self._undo_patterns @ pilots
-        return rows if self.precoder is None else rows @ self.precoder.conj().T
+        return rows if self.precoder is None else rows @ self._undo_precoder
+
+    @cached_property
+    def _undo_precoder(self) -> Complex:
+        assert self.precoder is not None
+        return np.linalg.pinv(self.precoder)
 
     @cached_property
     def _undo_patterns(self) -> Complex:

@@ -13,6 +13,8 @@ from airfed.common.arrays import Complex, Real, complex_normal
 
 OVERSAMPLING = 2
 """Grid points a beam width. At 2 a peak loses under 1 dB, and interpolation finds its place."""
+PATTERN_TERMS = 3
+"""As many as `pattern_terms` makes."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class LinearArray:
     xp: ModuleType = np
     mixer: Any = None
     """(antenna, port): how the pilots combine the antennas; None if each is seen alone."""
+    pattern: Any = None
+    """(term, antenna): the log of each element's pattern, in `pattern_terms`; None if alike."""
 
     @classmethod
     def ideal(cls, size: int) -> Self:
@@ -94,7 +98,7 @@ class LinearArray:
     @cached_property
     def single(self) -> Self:
         """In single precision, for frequencies in the same."""
-        fields: dict[str, Any] = {"gain": self.gain, "coupling": self.coupling, "mixer": self.mixer}
+        fields = {name: getattr(self, name) for name in ("gain", "coupling", "mixer", "pattern")}
         rounded = {
             name: part.astype(np.complex64) for name, part in fields.items() if part is not None
         }
@@ -111,12 +115,15 @@ class LinearArray:
 
     def _waves(self, frequency: Any) -> Any:
         phase = frequency[..., None] * self.position
-        return (self.xp.cos(phase) + 1j * self.xp.sin(phase)) * self.size**-0.5
+        waves = (self.xp.cos(phase) + 1j * self.xp.sin(phase)) * self.size**-0.5
+        if self.pattern is None:
+            return waves
+        return waves * self.xp.exp((pattern_terms(frequency, self.xp) + 0j) @ self.pattern)
 
 
 @dataclass(frozen=True)
 class IrregularArray(LinearArray):
-    """An imperfect array with two further errors, which no estimator here has a form for."""
+    """An imperfect array with two further errors, which differ from one direction to the next."""
 
     off_axis: Any = None
     """(antenna,) towards broadside, in half wavelengths."""
@@ -137,6 +144,18 @@ class IrregularArray(LinearArray):
         pattern = 1 + self.ripple[0] * np.sin(2 * angle) + self.ripple[1] * np.cos(2 * angle)
         detour = np.exp(1j * np.pi * np.cos(angle) * self.off_axis)
         return super()._waves(frequency) * pattern * detour
+
+
+def pattern_terms(frequency: Any, xp: ModuleType) -> Any:
+    """(..., term): smooth functions of the angle, which are orthogonal over the half plane.
+
+    They are sin and cos of twice the angle, and what those and a constant leave of its cosine.
+    With the last, an element may lie off the axis.
+    """
+    sine = (frequency / math.pi).clip(-1, 1)
+    cosine, twice = xp.sqrt(1 - sine**2), 1 - 2 * sine**2
+    rest = cosine - 2 / math.pi - 4 / (3 * math.pi) * twice
+    return xp.stack([2 * sine * cosine, twice, 4 * rest], -1)
 
 
 def neighbours(size: int) -> Any:

@@ -16,6 +16,7 @@ from airfed.common.estimation.pilots import PLAIN, Estimator
 from airfed.common.files.array_file import ArrayFile
 from airfed.common.files.axes import arrange
 from airfed.common.files.axis_names import named_axes, split_axes
+from airfed.common.files.noise_var import given_noise_var
 from airfed.common.radio.antennas import LinearArray
 from airfed.common.registry import Registry
 from airfed.common.units import to_db
@@ -99,7 +100,7 @@ def estimate_file(
                 f"{path}: the noise cannot be told from the channels, which are too weak or fill "
                 f"every direction. {GIVE_NOISE_VAR}"
             )
-    elif (variances := _given_noise_var(file, noise_var, live)) is None and needed:
+    elif (variances := given_noise_var(file, noise_var, "--noise-var", live)) is None and needed:
         raise BadInput(
             f"{path} has no noise_var, and {method or 'this model'} needs the noise variance. "
             f"{GIVE_NOISE_VAR} --noise-var auto guesses it from the pilots, but takes a channel's "
@@ -183,26 +184,14 @@ def _write(out: Path, arrays: Arrays) -> None:
 
 
 def _as_received(pilots: Complex, model: "ChannelModel") -> Complex:
-    """With fewer pilots than antennas, a file may hold them as received or as the paper's G."""
+    """A file may hold fewer built-in pilots than antennas as received, or as the paper's G."""
     design, precoder = model.design, model.design.sounding.precoder
     rx, tx = pilots.shape[2:]
-    widths = {design.tx} | ({precoder.shape[1]} if precoder is not None else set())
+    sent = design.tx if precoder is None else precoder.shape[1]
+    widths = {sent} if design.pilot_matrix else {sent, design.tx}
     if tx not in widths or (rx != design.rx and not model.takes_any_rx):
         raise BadInput(
             f"The model has learned {design.rx}x{design.tx} channels, but the pilots are "
             f"{rx}x{tx}. If their axes are not (sample, rx, tx), give --axes."
         )
-    return pilots @ precoder if precoder is not None and tx == design.tx else pilots
-
-
-def _given_noise_var(file: ArrayFile, stated: float | None, live: Any) -> Real | None:
-    if stated is None and "noise_var" not in file.arrays:
-        return None
-    where = f"{file.path}: noise_var" if stated is None else "--noise-var"
-    given = np.ravel(file["noise_var"] if stated is None else stated)
-    if len(given) not in {1, len(live)} or np.iscomplexobj(given):
-        raise BadInput(f"{where} must be one real number, or one for each of {len(live)} samples.")
-    variances: Real = np.broadcast_to(given.astype(float), len(live))[live]
-    if not np.all((variances > 0) & np.isfinite(variances)):
-        raise BadInput(f"{where} must be above 0: it is a linear variance, not decibels.")
-    return variances
+    return pilots if precoder is None or tx == sent else pilots @ precoder

@@ -1,5 +1,7 @@
 """airfed's estimator beyond one subcarrier of a few paths."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from airfed.common.estimation.learned.path_network import PathNetwork
 from airfed.common.estimation.model import Design
 from airfed.common.estimation.noise import noise_is_identifiable
 from airfed.common.estimation.pilots import PLAIN, error_ratios
-from airfed.common.radio.antennas import LinearArray
+from airfed.common.radio.antennas import IrregularArray, LinearArray
 from airfed.common.scenario import load_scenario
 from airfed.common.tasks import build_task
 from helpers import airfed, gaussian, nmse_db, train
@@ -87,6 +89,7 @@ def test_on_gaussian_channels_training_reaches_the_wiener_filter(tmp_path, rng):
     channels = 1e-6 * ((gaussian(rng, 1500, 32) * np.sqrt(levels)) @ modes).reshape(-1, 2, 16)
     np.savez(tmp_path / "rich.npz", H=channels[:1200])
     overrides = {"data.file": tmp_path / "rich.npz", "users": 2, "rounds": 120, "training.batch": 2}
+    overrides |= {"model.gate": True}
     summary = train(tmp_path / "run", overrides | {"evaluation.baselines": False}, "ideal-array")
     wiener_db = 10 * np.log10(np.mean(levels / (1 + 100 * levels)))
     assert summary["nmse_db"] == pytest.approx(wiener_db, abs=0.4)
@@ -145,3 +148,14 @@ def test_a_small_array_with_many_paths_does_not_tell_its_noise():
     rng = np.random.default_rng(0)
     pilots = PLAIN.observe(small_channels(rng, 1, 20, LinearArray.ideal(16)), 1000, rng)[0]
     assert not noise_is_identifiable(pilots, PathNetwork(Design(1, 16)).noise_var(pilots))
+
+
+def test_learned_patterns_can_be_those_of_an_irregular_array(rng):
+    array, terms = IrregularArray.imperfect(32, rng), np.zeros((3, 32), complex)
+    bare = replace(array, gain=None, coupling=None)
+    # The detour is pi cos(angle), which is 2 / pi, a share of the second term, and the third.
+    detour = 1j * np.pi * array.off_axis
+    terms[:] = array.ripple[0], array.ripple[1] + detour * 4 / (3 * np.pi), detour / 4
+    learned = LinearArray(array.position, np.exp(2 / np.pi * detour), pattern=terms)
+    frequencies = np.linspace(-np.pi, np.pi, 41)
+    assert nmse_db(learned.response(frequencies), bare.response(frequencies)) < -45

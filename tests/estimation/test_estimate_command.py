@@ -30,7 +30,8 @@ def test_a_trained_model_beats_least_squares(tmp_path, quick_run, pilots, file, 
         )
         scores[name] = nmse_db(np.load(tmp_path / f"{name}.npz")["channels"], pilots)
     assert scores["ls"] == pytest.approx(-20, abs=0.2)
-    assert scores["model"] < -24
+    # Untrained, the model gets about -24 dB.
+    assert scores["model"] < -26
 
 
 @pytest.mark.parametrize(

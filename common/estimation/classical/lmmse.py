@@ -46,6 +46,15 @@ def covariance_sums(channels: Complex, users: int, group: int | str = "") -> Arr
     return sums
 
 
+def without_noise(covariance: Complex, noise: float) -> Complex:
+    """One of `covariance_sums`, less white noise of that energy, and with no negative power."""
+    levels, modes = np.linalg.eigh(covariance)
+    # The floor leaves a white covariance where the samples show nothing but noise.
+    levels = np.maximum(levels - noise / len(levels), 1e-6 * levels.mean())
+    cleaned: Complex = (modes * levels) @ modes.conj().T
+    return cleaned
+
+
 def has_full_covariance(entries: int, users: int) -> bool:
     return entries <= MOST_FULL_SIZE and users * entries**2 <= MOST_FULL_ENTRIES
 
@@ -58,10 +67,7 @@ def lmmse_variants(sums: Arrays, snr: float, sounding: PilotScheme = PLAIN) -> l
     if "full" in sums:
         as_one_row = PLAIN
         if not sounding.is_plain:
-            each_entry = np.eye(len(rx) * len(tx), dtype=complex).reshape(-1, len(rx), len(tx))
-            as_one_row = PilotScheme(
-                precoder=sounding.apply(each_entry).reshape(len(each_entry), -1)
-            )
+            as_one_row = PilotScheme(precoder=sounding.as_matrix(len(rx), len(tx)))
         one = np.ones((1, 1), complex)
         filters.append(KroneckerLmmse.from_covariances(one, sums["full"].conj(), as_one_row))
     variants: list[Callable[[Complex, Real], Complex]] = [
@@ -69,10 +75,10 @@ def lmmse_variants(sums: Arrays, snr: float, sounding: PilotScheme = PLAIN) -> l
     ]
     if len(groups) > 1:
         variants.append(MixtureLmmse(groups, snr, sounding))
-    return [partial(_tap_by_tap, variant, (len(rx), len(tx))) for variant in variants]
+    return [partial(tap_by_tap, variant, (len(rx), len(tx))) for variant in variants]
 
 
-def _tap_by_tap(
+def tap_by_tap(
     lmmse: Estimator, shape: tuple[int, int], pilots: Complex, noise_var: Real
 ) -> Complex:
     """Each delay tap has a power of its own, so filtering taps gains from the subcarriers."""

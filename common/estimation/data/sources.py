@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from airfed.common.arrays import Index
+from airfed.common.arrays import Complex, Index, Real
 from airfed.common.errors import BadInput
+from airfed.common.estimation.data.clusters import draw_clusters
 from airfed.common.estimation.data.file_channels import FileChannels
 from airfed.common.estimation.data.generator import (
     GeometricChannels,
@@ -18,7 +19,9 @@ from airfed.common.estimation.data.generator import (
 )
 from airfed.common.estimation.data.one_cell import sector_in_cell
 from airfed.common.estimation.data.training_set import Channels
+from airfed.common.files.array_file import ArrayFile
 from airfed.common.files.downlink import ChannelFile, divide
+from airfed.common.files.noise_var import given_noise_var
 from airfed.common.radio.antennas import LinearArray
 from airfed.common.radio.geometry import station_array
 from airfed.common.registry import Registry
@@ -53,8 +56,15 @@ def geometric(scenario: Scenario, user: int, count: int, rng: Generator) -> Simu
     )
 
 
+def three_clusters(scenario: Scenario, user: int, count: int, rng: Generator) -> Complex:
+    """The 3GPP spatial model on ideal lines. All users draw from the whole half plane."""
+    assert scenario.data.rx
+    assert scenario.data.tx
+    return draw_clusters(rng, count, scenario.data.rx, scenario.data.tx)
+
+
 GENERATORS = Registry[Callable[[Scenario, int, int, Generator], Channels]](
-    "data.generator", {"geometric": geometric}
+    "data.generator", {"geometric": geometric, "three-clusters": three_clusters}
 )
 """Each gives a user so many channels, such as a complex (count, subcarrier, rx, tx) array."""
 
@@ -123,6 +133,24 @@ class Source:
         scenario = self.scenario
         file, rng = ChannelFile.read(scenario.data.layout), stream(scenario.seed, "split")
         return file, file.shares(scenario.data.split, scenario.user_count, rng)
+
+    def noise_vars(self, user: int) -> list[Real]:
+        """Of each sample in the three parts of a file of pilots."""
+        return [self._noise_var[rows] for rows in divide(self._file[1][user])]
+
+    @cached_property
+    def _noise_var(self) -> Real:
+        data, pilots = self.scenario.data, self._file[0]
+        file, live = ArrayFile(data.layout.file), np.zeros(pilots.stored.shape[:2], bool)
+        live[pilots.owner, pilots.row] = True
+        # A device's own file knows its noise better than the server's scenario does.
+        stated = None if data.split == "own" and "noise_var" in file.arrays else data.noise_var
+        if (variances := given_noise_var(file, stated, "data.noise_var", live.ravel())) is None:
+            raise BadInput(
+                f"With data.labels = none, {file.path} holds received pilots, and their noise "
+                "variance is needed. Set data.noise_var, or put noise_var in the file."
+            )
+        return variances
 
     def _from_file(self, user: int) -> DataSplits:
         file, shares = self._file

@@ -1,6 +1,7 @@
 """One user's training channels, with their pilots and labels made on demand."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,13 +9,14 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
+from torch import Tensor
 
-from airfed.common.arrays import Arrays, Complex, Index
+from airfed.common.arrays import Arrays, Complex, Index, Real
 from airfed.common.estimation.classical.adce import adce
 from airfed.common.estimation.classical.lmmse import unit_energy
 from airfed.common.estimation.data.file_channels import FileChannels
 from airfed.common.estimation.data.generator import SimulatedChannels
-from airfed.common.estimation.model import Batch
+from airfed.common.estimation.model import Batch, ChannelModel
 from airfed.common.estimation.pilots import PLAIN, PilotScheme
 from airfed.common.scenario.sections.estimation import Data
 from airfed.common.scenario.sections.uplink import FLOAT_BITS
@@ -35,8 +37,48 @@ def pick(channels: Channels, rows: Index, span: int, rng: Generator) -> tuple[In
     return rows[:, None], first[:, None] + np.arange(span)
 
 
+class TrainingData(ABC):
+    """What a user learns from, with labels or with none."""
+
+    sounding: PilotScheme
+    span: int
+    user: int
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """(realization, subcarrier, rx, tx) of the channels."""
+
+    @property
+    @abstractmethod
+    def bits(self) -> int:
+        """Of all of it, as centralized training would upload it."""
+
+    @abstractmethod
+    def loss(self, model: ChannelModel, size: int, rng: Generator) -> Tensor:
+        """Of a batch of so many samples."""
+
+    @abstractmethod
+    def examples(self, rows: Index) -> Complex:
+        """(row, rx, tx): what is known of one subcarrier of each realization, for covariances."""
+
+    @property
+    @abstractmethod
+    def example_noise(self) -> Real:
+        """For each row that `examples` has, the share of its power that is white noise."""
+
+    def summed(self, sums_of: Callable[[Complex], Arrays]) -> Arrays:
+        """The total of `sums_of` all examples."""
+        rows, total = np.arange(len(self.example_noise)), dict[str, Any]()
+        step = max(1, COVARIANCE_ENTRIES // math.prod(self.shape[2:]))
+        for chunk in np.split(rows, range(step, len(rows), step)):
+            sums = sums_of(self.examples(chunk))
+            total = {name: total[name] + sums[name] for name in sums} if total else sums
+        return total
+
+
 @dataclass(frozen=True)
-class TrainingSet:
+class TrainingSet(TrainingData):
     channels: Channels
     data: Data
     sounding: PilotScheme
@@ -44,6 +86,13 @@ class TrainingSet:
     """The subcarriers of a sample."""
     seed: int
     user: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.channels.shape
+
+    def loss(self, model: ChannelModel, size: int, rng: Generator) -> Tensor:
+        return model.loss(self.batch(size, rng, pooled=model.design.gate))
 
     def batch(self, size: int, rng: Generator, *, pooled: bool) -> Batch:
         """With fresh noise. `pooled` asks for the samples' terms in the covariance too."""
@@ -57,14 +106,14 @@ class TrainingSet:
         terms = self._terms_of(rows % COVARIANCE_SAMPLES)
         return replace(batch, pooled=terms * (rows < COVARIANCE_SAMPLES)[:, None, None])
 
-    def summed(self, sums_of: Callable[[Complex], Arrays]) -> Arrays:
-        """The total of `sums_of` (sample, rx, tx) labels: one subcarrier of each realization."""
-        rows, total = np.arange(len(self._covariance_subcarriers)), dict[str, Any]()
-        step = max(1, COVARIANCE_ENTRIES // math.prod(self.channels.shape[2:]))
-        for chunk in np.split(rows, range(step, len(rows), step)):
-            sums = sums_of(self._covariance_labels(chunk))
-            total = {name: total[name] + sums[name] for name in sums} if total else sums
-        return total
+    def examples(self, rows: Index) -> Complex:
+        at = rows[:, None], self._covariance_subcarriers[rows]
+        return self._labels(self.channels[at], at)[:, 0]
+
+    @property
+    def example_noise(self) -> Real:
+        """Labels are taken as they are."""
+        return np.zeros(len(self._covariance_subcarriers))
 
     def uploaded(self, bits: int) -> Self:
         """What a server gets: one label of each realization, rounded. It makes pilots from them."""
@@ -79,7 +128,6 @@ class TrainingSet:
 
     @property
     def bits(self) -> int:
-        """Of all the labels, as centralized training would upload them."""
         realizations, subcarriers, rx, tx = map(int, self.channels.shape)
         if bits := self.data.upload_bits:
             return realizations * (2 * self.span * rx * tx * bits + FLOAT_BITS)
@@ -90,19 +138,15 @@ class TrainingSet:
         rows = np.arange(min(self.channels.shape[0], COVARIANCE_SAMPLES))
         return pick(self.channels, rows, 1, stream(self.seed, "covariance pilots", self.user))[1]
 
-    def _covariance_labels(self, rows: Index) -> Complex:
-        at = rows[:, None], self._covariance_subcarriers[rows]
-        return self._labels(self.channels[at], at)[:, 0]
-
     def _terms_of(self, rows: Index) -> Complex:
         """A file's exact labels are read anew: to keep them would be to copy the file."""
         if isinstance(self.channels, FileChannels) and self.data.labels == "exact":
-            return unit_energy(self._covariance_labels(rows))
+            return unit_energy(self.examples(rows))
         return self._terms[rows]
 
     @cached_property
     def _terms(self) -> Complex:
-        return unit_energy(self._covariance_labels(np.arange(len(self._covariance_subcarriers))))
+        return unit_energy(self.examples(np.arange(len(self._covariance_subcarriers))))
 
     def _labels(self, channels: Complex, at: tuple[Index, Index]) -> Complex:
         """A matrix was measured once, so its label has the same error whenever it is drawn."""

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import torch
 
+from airfed.common.estimation.learned.ensemble import Ensemble
 from airfed.common.estimation.learned.paper_networks import ChannelNet, Mlp, SfCnn
 from airfed.common.estimation.learned.path_network import PathNetwork
 from airfed.common.estimation.model import ChannelModel, Design
@@ -13,7 +14,13 @@ from airfed.common.registry import Registry
 
 MODELS = Registry[Callable[[Design], ChannelModel]](
     "model.name",
-    {"paths": PathNetwork, "channelnet": ChannelNet, "sf-cnn": SfCnn, "mlp": Mlp},
+    {
+        "paths": PathNetwork,
+        "ensemble": Ensemble,
+        "channelnet": ChannelNet,
+        "sf-cnn": SfCnn,
+        "mlp": Mlp,
+    },
     ChannelModel,
 )
 BYTES_A_WEIGHT = 56
@@ -30,8 +37,8 @@ def build_estimator(design: Design) -> ChannelModel:
 
 def check_memory(design: Design, users: int, entries: int) -> None:
     """Refuse a model that cannot be trained here on batches of so many channel entries."""
-    # On the meta device weights take no memory. airfed's own model is small at any size.
-    with nullcontext() if MODELS[design.name] is PathNetwork else torch.device("meta"):
+    # On the meta device weights take no memory. airfed's own models are small at any size.
+    with nullcontext() if MODELS[design.name] in {PathNetwork, Ensemble} else torch.device("meta"):
         model = build_estimator(design)
     weights = sum(part.numel() for part in model.parameters())
     needed = weights * (BYTES_A_WEIGHT + BYTES_A_WEIGHT_A_USER * users)

@@ -4,48 +4,36 @@ import math
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor, nn
 
 from airfed.common.arrays import Complex, Mask, Real, power
 from airfed.common.estimation.learned.beamspace_mixer import BeamspaceMixer
-from airfed.common.estimation.learned.residual_correction import FEWEST_ENTRIES, residual_correction
+from airfed.common.estimation.learned.learned_array import LearnedArray
+from airfed.common.estimation.learned.residual_correction import (
+    FEWEST_ENTRIES,
+    guard,
+    residual_correction,
+)
 from airfed.common.estimation.model import Batch, ChannelModel, Design
 from airfed.common.estimation.noise import ROUNDING, estimate_noise_var
 from airfed.common.estimation.paths.batch_pursuit import find_paths, unknowns
 from airfed.common.estimation.paths.cascade import CascadeModel
 from airfed.common.estimation.paths.fit import Fit, atom_factors, normal_equations
 from airfed.common.estimation.pilots import from_taps, mean_power, per_sample, to_taps
-from airfed.common.radio.antennas import LinearArray, neighbours
+from airfed.common.radio.antennas import LinearArray
 
 MOST_PATHS = 12
 """Chosen by hand: room for the default 5 and for doubtful ones. Time grows with the cube."""
-MOST_PATHS_WITH_GATE = 20
-"""Chosen by hand, for the richer channels that a gate is meant for."""
+MOST_RICH_PATHS = 20
+"""Chosen by hand, for the richer channels of files and other generators."""
 FEATURES = 6
 """As many as `_describe` makes."""
 HIDDEN = 16
 """Chosen by hand: each unit costs 9 bits of every vote."""
-
-
-class LearnedArray(nn.Module):
-    """The departures of the base station's array from an ideal one; all zero at first."""
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.log_gain = nn.Parameter(torch.zeros(size, 2))
-        self.coupling = nn.Parameter(torch.zeros(2, size, 2))
-        self.offset = nn.Parameter(torch.zeros(size))
-        self._nominal = torch.tensor(LinearArray.ideal(size).position)
-        self._neighbours = torch.tensor(neighbours(size))
-
-    def forward(self) -> LinearArray:
-        # Halved, a step in position turns the phase about as far as a step in gain does.
-        return LinearArray(
-            self._nominal + self.offset / 2,
-            torch.view_as_complex(self.log_gain.double()).exp(),
-            torch.view_as_complex(self.coupling.double()) * self._neighbours,
-            torch,
-        )
+MOST_FITTED_SNR = 10.0
+"""With no labels, pilots are fitted as if their subcarriers together had no higher SNR, or else
+false paths would hide the array's errors. Chosen by hand: a lower one misses true paths."""
 
 
 class PathNetwork(ChannelModel):
@@ -61,15 +49,17 @@ class PathNetwork(ChannelModel):
 
     def __init__(self, design: Design) -> None:
         super().__init__(design)
-        self.array = LearnedArray(design.tx)
-        self.hidden = nn.Linear(FEATURES, HIDDEN)
-        self.prior = nn.Linear(HIDDEN, 2)
-        nn.init.zeros_(self.prior.weight)
-        nn.init.zeros_(self.prior.bias)
-        self.gate, self._most_paths = None, MOST_PATHS
+        self.array = LearnedArray(design.tx, patterns=design.patterns, scaled=design.in_ensemble)
+        if design.has_labels:
+            self.hidden = nn.Linear(FEATURES, HIDDEN)
+            self.prior = nn.Linear(HIDDEN, 2)
+            nn.init.zeros_(self.prior.weight)
+            nn.init.zeros_(self.prior.bias)
+        self.gate = None
+        self._most_paths = MOST_RICH_PATHS if design.gate or design.in_ensemble else MOST_PATHS
         if design.gate:
             self.gate = BeamspaceMixer(design.rx, design.tx, full_covariance=design.full_covariance)
-            self._most_paths, self.activations = MOST_PATHS_WITH_GATE, 600
+            self.activations = 600
         patterns = design.sounding.patterns
         self._surface = None if patterns is None else CascadeModel(patterns)
         self._frozen = LinearArray.ideal(design.tx)
@@ -83,24 +73,46 @@ class PathNetwork(ChannelModel):
     def loss(self, batch: Batch) -> Tensor:
         """The log of the squared error, so that every SNR and every channel's power count alike."""
         deviation = per_sample(np.sqrt(batch.noise_var), batch.pilots)
-        labels = torch.from_numpy(to_taps(batch.labels / deviation))
+        labels = to_taps(batch.labels / deviation)
         losses = [
-            torch.view_as_real(estimates - labels).square().sum((1, 2, 3, 4)).log().mean()
+            _log_error(estimates, labels)
             for estimates in self(to_taps(batch.pilots / deviation), batch.pooled)
         ]
         return sum(losses[1:], losses[0])
 
+    def loss_without_labels(self, pilots: Complex, noise_var: Real, rng: Generator) -> Tensor:
+        """The log of what the paths leave of the pilots, which is least for the true array.
+
+        That needs no added noise. It cannot teach the priors, which it would widen without end,
+        so a model that trains this way has no network for them.
+        """
+        noise_var = np.maximum(noise_var, mean_power(pilots) * pilots.shape[1] / MOST_FITTED_SNR)
+        taps = to_taps(pilots / per_sample(np.sqrt(noise_var), pilots))
+        sounding = self.design.sounding
+        seen = self(taps)[0]
+        if sounding.precoder is not None:
+            seen = seen @ torch.from_numpy(sounding.precoder)
+        if sounding.patterns is not None:
+            seen = torch.from_numpy(sounding.patterns) @ seen
+        return _log_error(seen, taps)
+
     def stages(self, pilots: Complex, noise_var: Real) -> tuple[Complex, Complex]:
-        deviation, sounding = per_sample(np.sqrt(noise_var), pilots), self.design.sounding
+        deviation = per_sample(np.sqrt(noise_var), pilots)
         taps = to_taps(pilots * (1 / deviation))
         found, fitted = self._stages(taps)
         stages = [stage.numpy() for stage in found]
         guarded = stages[-1]
         # On the smallest arrays the guard returns the pilots, which a gate can choose by itself.
         if self.gate is None or taps[0, 0].size >= FEWEST_ENTRIES:
-            missed = residual_correction(taps - sounding.apply(guarded), fitted)
-            guarded = guarded + sounding.least_squares(missed)
+            guarded = guard(guarded, taps, self.design.sounding, fitted)
         return from_taps(guarded) * deviation, from_taps(stages[0]) * deviation
+
+    def sparse_estimate(self, taps: Complex) -> tuple[Tensor, Real]:
+        """The paths' estimate from pilots with unit noise, and how many unknowns each has."""
+        tx = self._as_arrays(learned := self.array())
+        user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])
+        frequencies, live = find_paths(taps, user, tx, self._most_paths)
+        return self._filter(taps, learned, tx, user, frequencies, live), unknowns(live, taps)
 
     def noise_var(self, pilots: Complex) -> Real:
         """The learned array and the learned covariance also show where a channel is weak."""
@@ -122,14 +134,12 @@ class PathNetwork(ChannelModel):
         self, taps: Complex, pooled: Complex | None = None
     ) -> tuple[list[Tensor], Real | float]:
         """Also the entries of noise that went into each last estimate, where that is known."""
-        tx = self._as_arrays(learned := self.array())
         if self._surface:
+            tx = self._as_arrays(learned := self.array())
             return [self._through(self._surface, taps, learned, tx)], 0.0
-        user = self._user if taps.shape[2] == self._user.size else LinearArray.ideal(taps.shape[2])
-        frequencies, live = find_paths(taps, user, tx, self._most_paths)
-        sparse = self._filter(taps, learned, tx, user, frequencies, live)
+        sparse, fitted = self.sparse_estimate(taps)
         if self.gate is None:
-            return [sparse], unknowns(live, taps)[:, None] if taps.shape[1] == 1 else 0.0
+            return [sparse], fitted[:, None] if taps.shape[1] == 1 else 0.0
         left_out = None if pooled is None else np.repeat(pooled, taps.shape[1], 0)
         each = (part.reshape(-1, *taps.shape[2:]) for part in (taps, sparse.detach().numpy()))
         return [sparse, self.gate(*each, left_out).reshape(sparse.shape)], 0.0
@@ -140,7 +150,8 @@ class PathNetwork(ChannelModel):
         position, gain, coupling = new = [field.detach().numpy() for field in fields]
         if not all(map(np.array_equal, new, (old.position, old.gain, old.coupling))):
             mixer = self.design.sounding.precoder
-            self._frozen = LinearArray(position, gain, coupling, mixer=mixer)
+            pattern = None if learned.pattern is None else learned.pattern.detach().numpy()
+            self._frozen = LinearArray(position, gain, coupling, mixer=mixer, pattern=pattern)
         return self._frozen
 
     def _through(
@@ -167,11 +178,12 @@ class PathNetwork(ChannelModel):
         """The Wiener estimate at the base station's antennas. `tx` is `learned` as arrays."""
         rows = taps.reshape(len(taps), -1)
         fit = Fit.of(taps, (rx, tx), frequencies, np.vecdot(rows, rows).real, live)
-        features, untrained = map(
+        features, deviation = map(
             torch.from_numpy, _describe(fit, live, math.log(rx.size * tx.size) + 5)
         )
-        correction = self.prior(nn.functional.silu(self.hidden(features)))
-        deviation = untrained * torch.exp(6 * torch.tanh(correction / 3))
+        if self.design.has_labels:
+            correction = self.prior(nn.functional.silu(self.hidden(features)))
+            deviation = deviation * torch.exp(6 * torch.tanh(correction / 3))
         deviation = deviation.mT[..., [0, 1, 1], :].flatten(2)
 
         arriving, leaving, gram, correlation = map(
@@ -188,6 +200,11 @@ class PathNetwork(ChannelModel):
         columns = arriving[:, None, at_rx].mT * weights[:, :, None]
         estimates: Tensor = columns.flatten(1, 2) @ leaving[:, at_tx]
         return estimates.reshape(*taps.shape[:3], -1)
+
+
+def _log_error(estimates: Tensor, targets: Complex) -> Tensor:
+    errors = torch.view_as_real(estimates - torch.from_numpy(targets))
+    return errors.square().sum((1, 2, 3, 4)).log().mean()
 
 
 def _describe(fit: Fit, live: Mask, noise_peak: float) -> tuple[Real, Real]:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import zpotrf
 
 from airfed.common.arrays import Complex, Mask, Real
+from airfed.common.estimation.pilots import PilotScheme
 
 FEWEST_ENTRIES = 8
 """With fewer, the residual is too small to show whether the model fits."""
@@ -11,6 +12,14 @@ MARGIN = 2.5
 """By how many of its deviations noise must be exceeded."""
 MOST_MISSED = 0.3
 """In a small matrix that margin would hide a misfit as large as the noise, so it is capped."""
+
+
+def guard(
+    estimates: Complex, taps: Complex, sounding: PilotScheme, fitted: Real | float = 0.0
+) -> Complex:
+    """The estimates, plus what they leave of pilots with unit noise that noise cannot explain."""
+    missed = residual_correction(taps - sounding.apply(estimates), fitted)
+    return estimates + sounding.least_squares(missed)
 
 
 def residual_correction(residual: Complex, fitted: Real | float = 0.0) -> Complex:

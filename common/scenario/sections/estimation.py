@@ -1,23 +1,37 @@
 """The `data`, `model` and `evaluation` tables."""
 
-from dataclasses import fields
-from typing import Literal, Self
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from airfed.common.files.axis_names import FileLayout
 from airfed.common.scenario.sections.data_file import DataFile
 from airfed.common.scenario.sections.keys import Choice, Decibels, Number, Section, Whole, key
 
+Shape = Annotated[tuple[Annotated[Whole, Field(ge=1)], ...], Field(min_length=1, max_length=2)]
+Polarization = Choice[Literal["single", "stacked", "interleaved"]]
+
 
 class Data(DataFile):
     """The users' downlink channels, simulated or from a file, and their pilots and labels."""
 
-    generator: str = key("geometric", "What simulates the channels: geometric, or module:name.")
+    generator: str = key(
+        "geometric", "What simulates the channels: geometric, three-clusters, or module:name."
+    )
     rx: Whole | None = key(
         None, "Antennas at each user, or the RIS's elements: 32, or the file's.", ge=1, le=1024
     )
     tx: Whole | None = key(None, "Antennas at the base station: 128, or the file's.", ge=2, le=1024)
+    rx_shape: Shape | None = key(None, "A user's grid of elements, as for data.tx_shape.")
+    tx_shape: Shape | None = key(
+        None, "The base station's grid of elements, slowest axis first, such as [8, 8]."
+    )
+    rx_polarization: Polarization = key("single", "A user's ports, as for data.tx_polarization.")
+    tx_polarization: Polarization = key(
+        "single", "single, or two: stacked, with one's ports first, or interleaved."
+    )
     array: Choice[Literal["ideal", "imperfect", "irregular"]] | None = key(
         None, "The base station's array: imperfect, irregular, or ideal (a file as it is)."
     )
@@ -29,6 +43,7 @@ class Data(DataFile):
     pilot_design: Choice[Literal["chirp", "dft"]] = key(
         "chirp", "For fewer pilots than antennas: chirp, or dft, which leaves sectors blind."
     )
+    pilot_file: Path | None = key(None, "A file with your own (tx, pilot) matrix of pilots.")
     ris: Choice[Literal["none", "on-off", "dft"]] = key(
         "none", "The patterns of a RIS before single-antenna users: on-off, dft, or none."
     )
@@ -36,8 +51,11 @@ class Data(DataFile):
     insertion_loss: Number = key(0.0, "The amplitude that an element loses when on.", ge=0, le=0.4)
     min_snr_db: Decibels = key(0.0, "Training pilots have an SNR from this...")
     max_snr_db: Decibels = key(30.0, "...to this, uniform in decibels.")
-    labels: Choice[Literal["exact", "noisy", "adce"]] = key(
-        "exact", "What training takes for the channel: exact, noisy, or the adce estimate."
+    labels: Choice[Literal["exact", "noisy", "adce", "none"]] = key(
+        "exact", "What training takes for the channel: exact, noisy, the adce estimate, or none."
+    )
+    noise_var: Number | None = key(
+        None, "For a file of pilots: the variance of their noise, or the file's noise_var.", gt=0
     )
     label_snr_db: Decibels = key(30.0, "For noisy and adce labels: the SNR of their pilots.")
     training: Choice[Literal["federated", "centralized", "local"]] = key(
@@ -62,6 +80,21 @@ class Data(DataFile):
                 not self.file
                 and (self.variable or self.axes or self.position or self.split != "direction")
             ),
+            "data.noise_var is for a file of received pilots; set data.labels = none": (
+                self.noise_var and self.labels != "none"
+            ),
+            "data.upload_bits rounds labels, and data.labels is none; leave one out": (
+                self.upload_bits and self.labels == "none"
+            ),
+            "a file of pilots has passed its array already; leave data.array out": (
+                self.holds_pilots and self.array == "imperfect"
+            ),
+            "data.pilot_file and data.pilots both give the pilots; leave one out": (
+                self.pilot_file and self.pilots
+            ),
+            "data.ris takes both arrays as lines; leave their shape and polarization out": (
+                self.states_layout and self.ris != "none"
+            ),
             "data.upload_bits needs data.training = centralized": (
                 self.upload_bits and self.training != "centralized"
             ),
@@ -75,20 +108,53 @@ class Data(DataFile):
         return self
 
     @property
+    def is_geometric(self) -> bool:
+        """Whether the channels are airfed's own few paths between two lines."""
+        return self.file is None and self.generator.lower() == "geometric"
+
+    @property
+    def states_layout(self) -> bool:
+        """Whether either array is said to be more than a line."""
+        panels = any(len(shape or ()) > 1 for shape in (self.rx_shape, self.tx_shape))
+        return panels or {self.rx_polarization, self.tx_polarization} != {"single"}
+
+    @property
+    def holds_pilots(self) -> bool:
+        """Whether the file has received pilots in place of channels."""
+        return self.file is not None and self.labels == "none"
+
+    @property
     def layout(self) -> FileLayout:
-        return FileLayout(**{key.name: getattr(self, key.name) for key in fields(FileLayout)})
+        layout = FileLayout(**{key.name: getattr(self, key.name) for key in fields(FileLayout)})
+        mixed = self.pilots or self.pilot_file
+        # The last axis is then the pilots, and not the antennas.
+        return replace(layout, tx=None) if self.holds_pilots and mixed else layout
 
 
 class Model(Section):
     """The estimator that is trained."""
 
-    name: str = key("paths", "paths (airfed's own), channelnet, sf-cnn, mlp, or module:name.")
+    name: str = key(
+        "auto", "paths, ensemble, channelnet, sf-cnn, mlp or module:name; auto goes by the data."
+    )
     gate: bool | None = key(
-        None, "For paths: also learn the channels' diffuse part. If unset, for data.file only."
+        None, "For paths: filter by the users' covariance too. If unset, for data.file only."
+    )
+    patterns: bool | None = key(
+        None, "Learn each antenna's pattern over angle. If unset, for an irregular array only."
     )
     filters: Whole | None = key(None, "Of each convolution: 128; 64 for sf-cnn.", ge=1, le=4096)
     units: Whole = key(1024, "For channelnet and mlp: of each dense layer.", ge=2, le=2**16)
     dropout: Number = key(0.5, "For channelnet and mlp: the share of units left out.", ge=0, le=0.9)
+
+    def resolved(self, data: Data) -> Self:
+        """With the name and the patterns that follow from the data."""
+        name = self.name
+        if name.lower() == "auto":
+            lines = data.is_geometric or data.ris != "none" or self.gate is not None
+            name = "paths" if lines else "ensemble"
+        patterns = data.array == "irregular" if self.patterns is None else self.patterns
+        return self.model_copy(update={"name": name, "patterns": patterns})
 
 
 class Evaluation(Section):
@@ -98,5 +164,8 @@ class Evaluation(Section):
     snr_db: Decibels = key(20.0, "SNR of the pilots that are scored.")
     curve_snr_db: tuple[Decibels, ...] = key((), "Further SNRs for the final test.", max_length=12)
     samples: Whole = key(100, "Test samples of each user.", ge=1, le=10**5)
+    nmse: Choice[Literal["mean", "total"]] = key(
+        "mean", "mean of the samples' ratios, or total error over total power at one noise level."
+    )
     baselines: bool = key(True, "Whether the final test runs the baselines that take time.")
     known_noise: bool = key(True, "Whether the final test tells the model the noise variance.")

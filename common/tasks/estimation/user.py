@@ -1,7 +1,8 @@
-"""What one user does with its channels: train, validate, and test against the baselines."""
+"""What one user does with its data: train, validate, and test against the baselines."""
 
 import hashlib
-from collections.abc import Callable
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,44 +11,61 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from airfed.common.arrays import Arrays, Complex, Real, power
+from airfed.common.arrays import Arrays, Index
 from airfed.common.estimation.classical.adce import adce
-from airfed.common.estimation.classical.lmmse import GROUPS, covariance_sums, lmmse_variants
+from airfed.common.estimation.classical.lmmse import (
+    GROUPS,
+    covariance_sums,
+    lmmse_variants,
+    without_noise,
+)
 from airfed.common.estimation.classical.nomp import nomp
 from airfed.common.estimation.data.bound import cramer_rao
 from airfed.common.estimation.data.file_channels import FileChannels
 from airfed.common.estimation.data.generator import SimulatedChannels
-from airfed.common.estimation.data.sources import VALIDATION_CHANNELS, DataSplits
-from airfed.common.estimation.data.training_set import TrainingSet, pick
+from airfed.common.estimation.data.received import ReceivedPilots
+from airfed.common.estimation.data.sources import VALIDATION_CHANNELS
+from airfed.common.estimation.data.training_set import Channels, TrainingData, pick
+from airfed.common.estimation.data.trial import Trial
 from airfed.common.estimation.learned.covariance import prior_sums
 from airfed.common.estimation.model import ChannelModel
 from airfed.common.estimation.paths.pursuit import FEW_PATHS
-from airfed.common.estimation.pilots import Estimator, error_ratios
+from airfed.common.estimation.pilots import Estimator
 from airfed.common.scenario import Scenario
 from airfed.common.seeding import stream
 from airfed.common.tasks.base import Description, Sums, add_sums
+from airfed.common.tasks.estimation.cell import CellData
+from airfed.common.tasks.estimation.design import batch_size
+from airfed.common.tasks.estimation.scores import terms_of
 from airfed.common.units import from_db
 
 VALIDATION_SAMPLES = 4
+"""Chosen by hand: more would smooth the live score, and slow a run."""
 ENTRIES_AT_ONCE = 2**19
+"""Chosen by hand: larger batches save overhead, and take more memory."""
 
 
 @dataclass(frozen=True)
-class UserChannels(DataSplits):
-    """One user's channels. Scores are always against the true ones, whatever the labels."""
+class UserChannels:
+    """One user's data. Scores are against true channels where it has any, whatever the labels."""
 
+    training: Channels | ReceivedPilots
+    validation: Channels | ReceivedPilots
+    held_out: Channels | ReceivedPilots
+    origin: str
     scenario: Scenario
-    own: TrainingSet
-    taught_by: list[TrainingSet]
+    own: TrainingData
+    taught_by: Sequence[TrainingData]
     """Its own set; for the baselines that do not federate, everyone's or one user's."""
     gated: bool
-    pooled_lmmse: Callable[[Arrays, float], list[Estimator]]
+    cell: CellData
 
     def describe(self) -> Description:
         training = self.training
-        stored = isinstance(training, np.ndarray)
-        digest = hashlib.sha256(np.asarray(training).tobytes()).hexdigest() if stored else ""
-        digest = training.digest if isinstance(training, FileChannels) else digest
+        source = training.pilots if isinstance(training, ReceivedPilots) else training
+        digest = source.digest if isinstance(source, FileChannels) else ""
+        if isinstance(source, np.ndarray) and not self.scenario.data.is_geometric:
+            digest = hashlib.sha256(source.tobytes()).hexdigest()
         return Description(list(training.shape[2:]), training.shape[0], digest, self.origin)
 
     def prior(self) -> Arrays:
@@ -56,27 +74,29 @@ class UserChannels(DataSplits):
         return mine[0].summed(partial(prior_sums, users=self.scenario.user_count)) if mine else {}
 
     def loss(self, model: ChannelModel, rng: Generator) -> Tensor:
-        source = self.taught_by[rng.integers(len(self.taught_by))]
-        return model.loss(source.batch(self.scenario.training.batch, rng, pooled=self.gated))
+        source = self.taught_by[int(rng.integers(len(self.taught_by)))]
+        entries = source.span * math.prod(source.shape[2:])
+        return source.loss(model, batch_size(self.scenario, entries), rng)
 
     @torch.inference_mode()
     def validate(self, model: ChannelModel) -> Sums:
-        channels, seen = self._validation_set(VALIDATION_SAMPLES, self.scenario.evaluation.snr_db)
-        final, bare = model.stages(*seen)
+        trial = self._validation_trial(VALIDATION_SAMPLES, self.scenario.evaluation.snr_db)
+        final, bare = map(trial.errors, model.stages(trial.pilots, trial.noise_var))
+        noise, entries = trial.target_noise / trial.unit, trial.targets[0, 0].size
         return {
-            "count": len(channels),
-            "nmse": float(error_ratios(final, channels).sum()),
-            "loss": float(error_ratios(bare, channels).sum()),
-            "squared_error": float(power(final - channels).sum()) / channels.shape[1],
-        }
+            "count": len(final),
+            "nmse": float(final.sum()),
+            "loss": max(float((bare - noise).sum()), 0),
+            "squared_error": max(float((final - noise) @ trial.unit) * entries, 0),
+        } | self._terms(trial, 1)
 
     def statistics(self) -> Arrays:
         if not self.scenario.evaluation.baselines:
             return {}
-        users = self.scenario.user_count
-        return self.own.summed(
-            partial(covariance_sums, users=users, group=self.own.user * GROUPS // users)
-        )
+        own, users = self.own, self.scenario.user_count
+        sums = own.summed(partial(covariance_sums, users=users, group=own.user * GROUPS // users))
+        noise = float(own.example_noise.sum())
+        return {name: without_noise(one, noise) for name, one in sums.items()} if noise else sums
 
     def test(self, model: ChannelModel, untrained: ChannelModel, pooled: Arrays) -> Sums:
         """Scores at the SNRs of the curve are named as in "ls@2", by their place in it."""
@@ -85,10 +105,27 @@ class UserChannels(DataSplits):
             snr_db: self._errors(self._estimators(model, untrained, pooled, own, snr_db), snr_db)
             for snr_db in dict.fromkeys((evaluation.snr_db, *evaluation.curve_snr_db))
         }
-        sums = tested[evaluation.snr_db] | {"count": self.held_out.shape[0]}
+        sums = tested[evaluation.snr_db] | {"count": self._tested}
         for place, snr_db in enumerate(evaluation.curve_snr_db):
             sums |= {f"{name}@{place}": error for name, error in tested[snr_db].items()}
         return sums | {"dataset_bits": self.own.bits}
+
+    def test_trials(self, snr_db: float) -> Iterator[tuple[Trial, tuple[Index, Index]]]:
+        """The final test's pilots, in batches, with the indices of their samples."""
+        rng, rows = self._stream("test"), np.tile(np.arange(self._tested), self._copies)
+        step = max(1, ENTRIES_AT_ONCE // (self.own.span * math.prod(self.held_out.shape[2:])))
+        for chunk in np.split(rows, range(step, len(rows), step)):
+            yield self._trial(self.held_out, chunk, snr_db, rng)
+
+    @property
+    def _copies(self) -> int:
+        """Few true channels are each scored with several draws of noise."""
+        wanted = self.scenario.evaluation.samples // self._tested
+        return 1 if isinstance(self.held_out, ReceivedPilots) else wanted
+
+    @property
+    def _tested(self) -> int:
+        return min(self.held_out.shape[0], self.scenario.evaluation.samples)
 
     def _estimators(
         self,
@@ -108,8 +145,10 @@ class UserChannels(DataSplits):
         estimators = {"nmse": told(model), "ls": sounding.least_squares}
         if evaluation.baselines:
             if pooled:
-                estimators["lmmse"] = self._best(self.pooled_lmmse(pooled, snr), snr_db)
+                estimators["lmmse"] = self._best(self.cell.lmmse(pooled, snr, sounding), snr_db)
             estimators["lmmse_per_user"] = self._best(lmmse_variants(own, snr, sounding), snr_db)
+            if mixtures := self.cell.mixtures:
+                estimators["gmm"] = self._best(mixtures, snr_db)
             estimators["adce"] = partial(adce, sounding=sounding)
             few = (
                 isinstance(self.held_out, SimulatedChannels)
@@ -125,35 +164,52 @@ class UserChannels(DataSplits):
 
     def _errors(self, estimators: dict[str, Estimator], snr_db: float) -> Sums:
         """Each realization counts once, however many noisy copies of it are scored."""
-        held_out, span, sounding = self.held_out, self.own.span, self.own.sounding
-        rng, snr, (held, _, rx, tx) = self._stream("test"), from_db(snr_db), held_out.shape
-        rows = np.tile(np.arange(held), max(1, self.scenario.evaluation.samples // held))
-        step, sums = max(1, ENTRIES_AT_ONCE // (span * rx * tx)), []
-        for chunk in np.split(rows, range(step, len(rows), step)):
-            at = pick(held_out, chunk, span, rng)
-            channels = held_out[at]
-            seen = sounding.observe(channels, snr, rng)
+        held_out, sums = self.held_out, []
+        for trial, at in self.test_trials(snr_db):
             scores = {
-                estimate: error_ratios(estimate(*seen), channels)
+                estimate: trial.errors(estimate(trial.pilots, trial.noise_var))
                 for estimate in dict.fromkeys(estimators.values())
             }
-            ratios = {name: scores[estimate] for name, estimate in estimators.items()}
+            errors = {name: scores[estimate] for name, estimate in estimators.items()}
             if "nomp_true_array" in estimators and isinstance(held_out, SimulatedChannels):
-                ratios["cramer_rao"] = cramer_rao(held_out, chunk, at[1], sounding, snr)
-            sums.append({name: float(one.sum()) * held / len(rows) for name, one in ratios.items()})
+                snr = from_db(snr_db)
+                errors["cramer_rao"] = cramer_rao(
+                    held_out, at[0][:, 0], at[1], self.own.sounding, snr
+                )
+            weight = len(at[0]) / len(trial.pilots) / self._copies
+            found = {name: float(one.sum()) * weight for name, one in errors.items()}
+            sums.append(found | self._terms(trial, weight))
         return add_sums(sums)
+
+    def _terms(self, trial: Trial, weight: float) -> Sums:
+        plain = self.scenario.data.labels != "none" and self.scenario.evaluation.nmse == "mean"
+        return {} if plain else terms_of(trial, weight)
 
     def _best(self, candidates: list[Estimator], snr_db: float) -> Estimator:
         """A baseline gets the variant that does best on the validation data."""
         count = max(VALIDATION_SAMPLES, VALIDATION_CHANNELS // self.own.span)
-        channels, seen = self._validation_set(count, snr_db)
-        return min(candidates, key=lambda estimate: error_ratios(estimate(*seen), channels).sum())
+        trial = self._validation_trial(count, snr_db)
+        seen = trial.pilots, trial.noise_var
+        return min(candidates, key=lambda estimate: trial.errors(estimate(*seen)).sum())
 
-    def _validation_set(self, count: int, snr_db: float) -> tuple[Complex, tuple[Complex, Real]]:
-        rng, validation = self._stream("validation"), self.validation
-        rows = np.arange(count) % validation.shape[0]
-        channels = validation[pick(validation, rows, self.own.span, rng)]
-        return channels, self.own.sounding.observe(channels, from_db(snr_db), rng)
+    def _validation_trial(self, count: int, snr_db: float) -> Trial:
+        held = self.validation.shape[0]
+        # Received pilots have one noise, so a second look at them would add nothing.
+        count = min(count, held) if isinstance(self.validation, ReceivedPilots) else count
+        rows = np.arange(count) % held
+        return self._trial(self.validation, rows, snr_db, self._stream("validation"))[0]
+
+    def _trial(
+        self, data: Channels | ReceivedPilots, rows: Index, snr_db: float, rng: Generator
+    ) -> tuple[Trial, tuple[Index, Index]]:
+        """Also the (row, subcarrier) indices that were drawn."""
+        at = pick(
+            data.pilots if isinstance(data, ReceivedPilots) else data, rows, self.own.span, rng
+        )
+        conditions = self.own.sounding, from_db(snr_db), self.cell.mean_power, rng
+        if isinstance(data, ReceivedPilots):
+            return Trial.of_pilots((data.pilots[at], data.noise_var[rows]), *conditions), at
+        return Trial.of_channels(data[at], *conditions), at
 
     def _stream(self, purpose: str) -> Generator:
         return stream(self.scenario.seed, f"{purpose} pilots", self.own.user)
