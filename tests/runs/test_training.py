@@ -151,6 +151,14 @@ def test_the_default_scenario_meets_its_figures(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_realistic_scenario_meets_its_figures(tmp_path):
+    summary = train(tmp_path, {"evaluation.baselines": False}, "realistic", workers=2)
+    assert summary["nmse_db"] < -42
+    assert max(summary["nmse_db_by_user"]) < -39
+    assert 4 * summary["pilot_energy_j"] < summary["energy_j"] < 2
+
+
+@pytest.mark.slow
 def test_real_channels_over_a_real_uplink(tmp_path, data_dir):
     overrides = {
         "data.file": data_dir / "factory-60ghz/downlink-16x64.mat",
