@@ -1,10 +1,12 @@
-"""The noise variance of pilots that come without one."""
+"""What pilots show of their own noise variance."""
 
 from functools import cache
 
 import numpy as np
+from scipy.special import gammainc
 
 from airfed.common.arrays import Complex, Real, complex_normal, power
+from airfed.common.errors import BadInput
 from airfed.common.estimation.paths.batch_pursuit import find_paths, unknowns
 from airfed.common.estimation.paths.fit import Fit
 from airfed.common.estimation.pilots import mean_power, per_sample
@@ -72,6 +74,16 @@ def noise_is_identifiable(pilots: Complex, noise_var: Real) -> bool:
 
 def apparent_snr(pilots: Complex, noise_var: Real) -> float:
     return float(np.median(mean_power(pilots) / noise_var) - 1)
+
+
+def require_possible_noise(pilots: Complex, noise_var: Real, key: str) -> None:
+    """Refuse variances of which even half would hardly ever leave the pilots so weak."""
+    share = float(np.mean(mean_power(pilots) / noise_var))
+    if gammainc(pilots.size, 2 * share * pilots.size) < 1e-9:
+        raise BadInput(
+            f"The noise variance in {key} or the file's noise_var is {1 / share:.3g} times the "
+            "whole power of the pilots. It is that of one complex entry, in the pilots' own units."
+        )
 
 
 def noise_under_spectrum(powers: Real, levels: Real) -> Real:

@@ -28,6 +28,7 @@ class FileLayout:
     position: str | None = None
     rx: int | None = None
     tx: int | None = None
+    holds_pilots: bool = False
 
 
 def parse_link(link: str, text: str) -> tuple[str, list[str] | None]:

@@ -14,6 +14,7 @@ from airfed.common.files.axes import Arranged, arrange
 from airfed.common.files.axis_names import AXES, FileLayout, named_axes
 from airfed.common.files.copies import originals
 from airfed.common.files.layouts import evident_axes, holds_paths, likely_axes, only_array
+from airfed.common.files.noise_var import looks_like_pilots
 from airfed.common.files.positions import read_positions, regions
 from airfed.common.files.shared import made_once
 from airfed.common.files.stored import LARGE_BYTES
@@ -153,6 +154,11 @@ def _arranged(file: ArrayFile, data: FileLayout) -> tuple[str, Arranged]:
     stated = named_axes((data.axes or "").split())
     name = data.variable or only_array(file, in_parts="part" in stated)
     where = f"{data.file}: {name}"
+    if looks_like_pilots(file, name) and not (data.holds_pilots or data.variable):
+        raise BadInput(
+            f"{data.file} holds pilots and noise_var, which are not true channels. Set data.labels "
+            "= none to learn from them, or data.variable = pilots to take them as channels."
+        )
     if not file.find(name).is_complex and "part" not in stated:
         raise BadInput(
             f"{where} is real, and channels are complex. Check data.variable, or name the "

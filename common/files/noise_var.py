@@ -7,6 +7,11 @@ from airfed.common.errors import BadInput
 from airfed.common.files.array_file import ArrayFile
 
 
+def looks_like_pilots(file: ArrayFile, variable: str) -> bool:
+    """Whether the array is named and accompanied as `airfed estimate` expects of pilots."""
+    return variable == "pilots" and "noise_var" in file.arrays
+
+
 def given_noise_var(file: ArrayFile, stated: float | None, key: str, live: Mask) -> Real | None:
     """Of the file's `live` samples: what is `stated` under `key`, or else its array noise_var."""
     if stated is None and "noise_var" not in file.arrays:

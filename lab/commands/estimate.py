@@ -63,7 +63,7 @@ def estimate(
     )
     noise = {
         "given": " The median SNR is {:.1f} dB.",
-        "estimated": " The noise variance is a guess: the median SNR is about {:.1f} dB, or more.",
+        "estimated": " The noise variance is a guess, which puts the median SNR at {:.1f} dB.",
         "not needed": "",
     }[done["noise_var"]]
     out.print(f"Wrote channels as ({sizes}) to {target}.{noise.format(done['median_snr_db'])}")

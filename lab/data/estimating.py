@@ -11,7 +11,12 @@ from airfed.common.arrays import Arrays, Complex, Real
 from airfed.common.errors import BadInput
 from airfed.common.estimation.classical.adce import adce
 from airfed.common.estimation.classical.nomp import nomp
-from airfed.common.estimation.noise import apparent_snr, estimate_noise_var, noise_is_identifiable
+from airfed.common.estimation.noise import (
+    apparent_snr,
+    estimate_noise_var,
+    noise_is_identifiable,
+    require_possible_noise,
+)
 from airfed.common.estimation.pilots import PLAIN, Estimator
 from airfed.common.files.array_file import ArrayFile
 from airfed.common.files.axes import arrange
@@ -106,6 +111,8 @@ def estimate_file(
             f"{GIVE_NOISE_VAR} --noise-var auto guesses it from the pilots, but takes a channel's "
             "diffuse part for noise, and can then do much worse than --method ls."
         )
+    elif variances is not None and needed:
+        require_possible_noise(pilots, variances, "--noise-var")
     estimates = estimator(pilots, np.full(len(pilots), np.nan) if variances is None else variances)
     channels = np.zeros((len(live), *estimates.shape[1:]), estimates.dtype)
     channels[live] = estimates

@@ -17,6 +17,7 @@ from airfed.common.files.layouts import (
     likely_axes,
     likely_pairs,
 )
+from airfed.common.files.noise_var import looks_like_pilots
 from airfed.common.files.positions import position_arrays
 from airfed.common.files.uplink import panel_layouts
 from airfed.common.radio.file import describe_uplink
@@ -63,6 +64,8 @@ def _as_data(file: ArrayFile, name: str) -> dict[str, Any]:
     except BadInput:
         axes, guessed = likely_axes(file, name) or "", True
     settings = {"data.file": str(file.path), "data.variable": name, "data.axes": axes}
+    if looks_like_pilots(file, name):
+        settings["data.labels"] = "none"
     reading = {
         "settings": settings,
         "guessed": guessed,

@@ -129,6 +129,7 @@ def warnings(runs: Runs) -> Iterator[str]:
 def warnings_of(summary: Mapping[str, Any]) -> Iterator[str]:
     if summary["status"] != "completed" and "error" in summary:
         yield summary["error"]
+    yield from summary.get("warnings", [])
     if unreachable := summary.get("unreachable_users", []):
         yield f"{name_users(unreachable)} were out of the radio's reach at this power and noise."
     unheard = sorted(set(summary.get("unheard_users", [])) - set(unreachable))

@@ -15,6 +15,7 @@ from airfed.common.learning.weights import gradient_of
 from airfed.common.scenario import load_scenario
 from airfed.common.scenario.load import validate_keys
 from airfed.common.tasks import build_task, initial_model
+from airfed.common.tasks.estimation.scores import limits_of_estimate, scored_snr_db, terms_of
 from airfed.common.tasks.estimation.scores import nmse_db as summed_nmse_db
 from airfed.common.tasks.estimation.task import EstimationTask
 from airfed.lab.data.estimating import read_estimator
@@ -95,8 +96,40 @@ def test_the_estimate_is_unbiased_for_a_pursuit_and_scatters_as_stated(rng):
 
 
 def test_an_estimate_below_its_deviation_counts_as_that():
-    sums = {"count": 10, "signal": 10, "nmse": 5, "target_noise": 5.5, "scatter": 0.01}
+    sums = {"count": 10, "signal": 10, "nmse": 5, "target_noise": 5.05, "scatter": 0.01}
     assert summed_nmse_db(sums) == pytest.approx(-20)
+
+
+def scored(pilots, noise_var, estimate, rng):
+    trial = Trial.of_pilots((pilots, np.full(len(pilots), noise_var)), PLAIN, 100, None, rng)
+    error = trial.errors(estimate(trial.pilots, trial.noise_var)).sum() / 2
+    sums = terms_of(trial, 0.5) | {"count": len(pilots), "nmse": error}
+    return sums, " ".join(limits_of_estimate(sums, ["nmse"], by_sample=True))
+
+
+@pytest.mark.parametrize("noise_var", [1, 4])
+def test_weak_pilots_are_scored_as_the_closed_form_says(rng, noise_var):
+    """At unit power and noise v, a Wiener filter leaves v / (1 + v). Scoring adds a quarter."""
+    pilots = np.sqrt(1 + noise_var) * gaussian(rng, 20_000, 1, 2, 16)
+    total = 1.25 * noise_var
+    sums, limits = scored(pilots, noise_var, lambda seen, _: seen / (1 + total), rng)
+    assert summed_nmse_db(sums) == pytest.approx(10 * np.log10(total / (1 + total)), abs=0.15)
+    assert scored_snr_db(sums, 20) == pytest.approx(-10 * np.log10(total), abs=0.15)
+    assert "100% of the test pilots lie below 6 dB" in limits
+
+
+def test_pure_noise_gets_no_good_score(rng):
+    sums, limits = scored(gaussian(rng, 1000, 1, 2, 16), 1, lambda seen, _: 0 * seen, rng)
+    assert summed_nmse_db(sums) > -0.1
+    assert "too few or too weak" in limits
+
+
+@pytest.mark.parametrize(("stated", "cause"), [(0.01, ""), (0.02, "have less noise than")])
+def test_a_variance_that_is_too_high_is_named(rng, stated, cause):
+    pilots = 1 + 0.1 * gaussian(rng, 1000, 1, 2, 16)
+    _, limits = scored(pilots, stated, lambda seen, _: 0.95 + 0 * seen, rng)
+    assert cause in limits
+    assert bool(cause) == bool(limits)
 
 
 class Scaling(ChannelModel):
@@ -170,6 +203,7 @@ def test_a_device_takes_the_noise_variance_of_its_own_file(tmp_path, rng):
         ({"data.noise_var": 0.1, "data.labels": "exact"}, "data.noise_var"),
         ({"data.noise_var": 0.1, "data.array": "imperfect"}, "passed its array"),
         ({"data.noise_var": 0.1, "data.pilots": 8}, "data.tx must give"),
+        ({"data.noise_var": 10}, "times the whole power of the pilots"),
         ({"data.noise_var": 0.1, "model.gate": True}, "model.gate needs"),
     ],
 )
@@ -178,3 +212,18 @@ def test_a_file_of_pilots_that_cannot_be_used_is_refused(tmp_path, rng, override
     keys = NONE | {"data.file": tmp_path / "a.npz"} | overrides
     with pytest.raises(BadInput, match=cause):
         build_task(load_scenario("quick", keys)).load(0)
+
+
+def test_pilots_are_not_taken_for_true_channels(tmp_path, rng):
+    np.savez(file := tmp_path / "a.npz", pilots=one_path(rng, 40), noise_var=0.1)
+    with pytest.raises(BadInput, match="not true channels"):
+        build_task(load_scenario("quick", {"data.file": file})).load(0)
+    assert "data.labels=none" in airfed("inspect", file).out
+
+
+def test_a_variance_in_other_units_gives_no_estimates(tmp_path, rng):
+    np.savez(file := tmp_path / "a.npz", pilots=1e-7 * one_path(rng, 40))
+    out = tmp_path / "b.npz"
+    outcome = airfed("estimate", file, "--method", "nomp", "--noise-var", 1e-3, "--out", out)
+    assert "--noise-var" in outcome.err
+    assert not out.exists()

@@ -8,7 +8,10 @@ from numpy.random import Generator
 
 from airfed.common.arrays import Complex, Real
 from airfed.common.estimation.pilots import PLAIN, PilotScheme, mean_power
-from airfed.common.estimation.recorruption import LEAST_ADDED, Recorrupted, signal_power
+from airfed.common.estimation.recorruption import LEAST_ADDED, Recorrupted
+
+LEAST_MEASURED_SNR = 4.0
+"""Linear. Dividing by the power that weaker pilots show would favour those of quiet noise."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,16 @@ class Trial:
         unit: float | None,
         rng: Generator,
     ) -> Self:
-        """Noise can only be added, so a sample is scored 1 dB below its own SNR at most."""
+        """Noise can only be added, so a sample is scored 1 dB below its own SNR at most.
+
+        `power` is unbiased, and so below 0 for some weak samples.
+        """
         pilots, noise_var = received
-        power = signal_power(pilots, noise_var)
+        power = mean_power(pilots) - noise_var
         units = power if unit is None else np.full_like(power, unit)
         added = np.maximum(units / (snr * noise_var) - 1, LEAST_ADDED)
+        if unit is None:
+            units = np.maximum(power, LEAST_MEASURED_SNR * noise_var)
         both = Recorrupted.of(pilots, noise_var, added, rng)
         # The two of a pair share the received noise, whose energy is what scatters.
         scatter = 2 * noise_var**2 / pilots[0].size

@@ -14,6 +14,7 @@ from airfed.common.estimation.data.received import ReceivedPilots
 from airfed.common.estimation.data.sources import Source
 from airfed.common.estimation.data.training_set import Channels, TrainingSet, pick
 from airfed.common.estimation.model import Design
+from airfed.common.estimation.noise import require_possible_noise
 from airfed.common.estimation.pilots import Estimator, PilotScheme, mean_power
 from airfed.common.estimation.recorruption import signal_power
 from airfed.common.files.pilot_matrix import read_pilot_matrix
@@ -21,6 +22,9 @@ from airfed.common.scenario import Scenario
 from airfed.common.scenario.sections.estimation import Data
 from airfed.common.seeding import stream
 from airfed.common.tasks.estimation.design import model_kind
+
+CHECKED_SAMPLES = 32
+"""Chosen by hand: enough to show a noise variance in the wrong units."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,9 @@ class CellData:
                 ReceivedPilots(part, noise, *like)
                 for part, noise in zip(parts, noise_vars, strict=True)
             )
+            rows = np.arange(min(CHECKED_SAMPLES, len(training.noise_var)))
+            some = training.take(rows, stream(scenario.seed, "checked pilots", user))
+            require_possible_noise(*some, "data.noise_var")
             return UserData(training, validation, held_out, held.origin)
         rng = stream(scenario.seed, "received pilots", user)
         # The estimate of a small error needs strong pilots, so validation takes the best SNR.

@@ -69,6 +69,11 @@ def design_of(scenario: Scenario, rx: int, tx: int) -> Design:
         **data.model_dump(include=DATA_KEYS),
     )
     for side, ports, layout in zip(("rx", "tx"), (rx, tx), design.layouts, strict=True):
+        if ports % layout.polarizations:
+            raise BadInput(
+                f"data.{side}_polarization needs an even number of {side} ports, but the "
+                f"channels have {ports}."
+            )
         if layout.ports != ports:
             raise BadInput(
                 f"The channels have {ports} {side} ports, but data.{side}_shape and "

@@ -26,6 +26,7 @@ from airfed.common.tasks.estimation.scores import (
     TERMS,
     at_place,
     is_estimated,
+    limits_of_estimate,
     nmse_db,
     scored_snr_db,
 )
@@ -63,8 +64,14 @@ class EstimationTask(ReplyChecks):
     @property
     def score_style(self) -> ScoreStyle:
         if self.scenario.data.labels == "none":
-            return ScoreStyle("Estimated NMSE", "dB", lower_is_better=True)
-        return _style(self.scenario.evaluation.snr_db, estimated=False)
+            return _style(self._estimated_score)
+        return _style("NMSE", self.scenario.evaluation.snr_db)
+
+    @property
+    def _estimated_score(self) -> str:
+        data = self.scenario.data
+        in_part = data.pilots or data.pilot_file or data.ris != "none"
+        return "Estimated NMSE" + " of what the pilots see" * bool(in_part)
 
     @staticmethod
     def own_file_keys(keys: Mapping[str, Any], file: FileLayout) -> dict[str, Any]:
@@ -147,8 +154,11 @@ class EstimationTask(ReplyChecks):
             "given": given,
         }
         if data.labels == "none":
-            style = _style(report["snr_db"], estimated=is_estimated(total))
-            report["score_style"] = asdict(style)
+            name = self._estimated_score if is_estimated(total) else "NMSE"
+            report["score_style"] = asdict(_style(name, report["snr_db"]))
+        if is_estimated(total):
+            names, by_sample = ["nmse", *baselines], evaluation.nmse == "mean"
+            report["warnings"] = list(limits_of_estimate(total, names, by_sample=by_sample))
         return report | ({"by_snr": by_snr} if curve else {})
 
     def _build_design(self, rx: int, tx: int) -> Design:
@@ -159,8 +169,8 @@ class EstimationTask(ReplyChecks):
         return design
 
 
-def _style(snr_db: float, *, estimated: bool) -> ScoreStyle:
-    label = f"{'Estimated ' * estimated}NMSE at {snr_db:.3g} dB SNR"
+def _style(name: str, snr_db: float | None = None) -> ScoreStyle:
+    label = name if snr_db is None else f"{name} at {snr_db:.3g} dB SNR"
     return ScoreStyle(label, "dB", lower_is_better=True)
 
 
