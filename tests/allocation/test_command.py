@@ -63,7 +63,8 @@ def test_an_install_that_cannot_be_written_compiles_once_and_keeps_its_bits(tmp_
         shutil.copytree(ROOT / name, tmp_path / "airfed" / name, ignore=lambda *_: ["__pycache__"])
     (tmp_path / "airfed/__init__.py").touch()
     # A file in the folder's place stops even the superuser.
-    (tmp_path / "airfed/server/allocation/__pycache__").touch()
+    for package in list((tmp_path / "airfed/server/allocation").rglob("__init__.py")):
+        package.with_name("__pycache__").touch()
     variables = {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     script = f"{ALLOCATE}; from airfed.server.allocation.fast.search import improve; "
     script += "print(len(improve.stats.cache_hits))"
