@@ -43,7 +43,9 @@ def client(
         from airfed.common.scenario.load import validate_keys
 
         keys = {"data.file": data, "data.variable": variable, "data.axes": axes}
-        err.print(f"Own data: {ChannelFile.read(validate_keys(keys).data.layout).reading}")
+        # The file may hold pilots: only the server's scenario will tell.
+        layout = validate_keys(keys | {"data.labels": "none"}).data.layout
+        err.print(f"Own data: {ChannelFile.read(layout).reading}")
     elif variable or axes:
         raise BadInput("--variable and --axes describe a file. Name it with --data.")
     site = DeviceConfig(

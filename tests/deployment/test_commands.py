@@ -6,6 +6,7 @@ import ssl
 import subprocess
 
 import httpx
+import numpy as np
 import psutil
 import pytest
 import tomli_w
@@ -17,7 +18,7 @@ from airfed.common.transport.kit import Kit
 from airfed.lab.deployment.credentials import make_kits
 from airfed.lab.engines.flower import free_port, safe_environment, write_app
 from airfed.server.storage.run_folder import RunFolder
-from helpers import TINY, settings, train
+from helpers import TINY, gaussian, settings, train
 
 
 @pytest.fixture
@@ -88,6 +89,25 @@ def test_the_stock_transport_gives_the_local_model(tmp_path, kit, commands):
     assert codes(server, commands.start("client", "user-0.kit")) == [0, 0]
     model = RunFolder(only_run(tmp_path / "runs")).summary()["model_sha256"]
     assert model == train(tmp_path / "local", keys)["model_sha256"]
+
+
+@pytest.mark.slow
+def test_devices_learn_from_their_own_files_of_pilots(tmp_path, kit, commands):
+    keys = TINY | {"users": 2, "rounds": 20, "data.labels": "none", "radio.csi": "tracked"}
+    keys |= {"evaluation.samples": 80}
+    server = commands.start("server", "server.kit", "quick", *settings(keys))
+    rng, clients = np.random.default_rng(0), []
+    for user in (0, 1):
+        channels = np.exp(1j * rng.uniform(-3, 3, (400, 1, 1)) * range(16)).repeat(2, 1)
+        pilots = channels + 0.1**0.5 * gaussian(rng, *channels.shape)
+        np.savez(file := tmp_path / f"{user}.npz", pilots=pilots, noise_var=0.1)
+        clients.append(commands.start("client", f"user-{user}.kit", "--data", file))
+    assert codes(server, *clients) == [0, 0, 0]
+
+    summary = RunFolder(only_run(tmp_path / "runs")).summary()
+    assert "estimates" in summary["given"]["test_scores"]
+    assert summary["baselines"]["ls"] == pytest.approx(-9, abs=0.5)
+    assert summary["nmse_db"] < -15
 
 
 @pytest.mark.slow
